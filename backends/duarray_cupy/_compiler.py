@@ -1,0 +1,61 @@
+"""Compiles CUDA source with NVRTC, which needs no GPU."""
+
+from __future__ import annotations
+
+import functools
+from importlib import resources
+
+from cupy.cuda import nvrtc
+
+from duarray.backend import Services
+from duarray_cupy import _cache
+
+# NumPy rounds a product before adding it. CuPy's own compile path would also append -ftz=true,
+# which zeroes float32 subnormals, so NVRTC is called directly.
+OPTIONS = ("--fmad=false", "--std=c++17", "--device-as-default-execution-space")
+
+
+class CompileError(RuntimeError):
+    """NVRTC refused a kernel. The message holds its log."""
+
+
+@functools.cache
+def headers() -> dict[str, str]:
+    files = resources.files("duarray_cupy").joinpath("include").iterdir()
+    texts = {f.name: f.read_text("utf-8") for f in files if f.name.endswith(".cuh")}
+    return dict(sorted(texts.items()))
+
+
+def target_option(architecture: int) -> str:
+    """Machine code if NVRTC knows the card, and otherwise PTX for the driver to finish."""
+    known = nvrtc.getSupportedArchs()
+    if architecture in known:
+        return f"--gpu-architecture=sm_{architecture}"
+    older = [number for number in known if number < architecture]
+    return f"--gpu-architecture=compute_{max(older, default=architecture)}"
+
+
+def build(source: str, architecture: int, services: Services) -> bytes:
+    """The binary for `source`, from the disk cache if it is there."""
+    services.show_source(source)
+    options = (*OPTIONS, target_option(architecture))
+    key = _cache.key_for(source, *headers().values(), *options, str(nvrtc.getVersion()))
+    binary = _cache.load(key)
+    services.report("compile" if binary is None else "cache_hit")
+    if binary is None:
+        binary = _compile(source, options)
+        _cache.store(key, binary)
+    return binary
+
+
+def _compile(source: str, options: tuple[str, ...]) -> bytes:
+    program = nvrtc.createProgram(source, "kernel.cu", [*headers().values()], [*headers()])
+    try:
+        nvrtc.compileProgram(program, options)
+        if "=sm_" in options[-1]:
+            return bytes(nvrtc.getCUBIN(program))
+        return bytes(nvrtc.getPTX(program)) + b"\0"
+    except nvrtc.NVRTCError as error:
+        raise CompileError(f"{error}\n{nvrtc.getProgramLog(program)}") from None
+    finally:
+        nvrtc.destroyProgram(program)

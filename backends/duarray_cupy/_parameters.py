@@ -1,0 +1,94 @@
+"""A kernel's parameter list: its arrays, its scalars, and the numbers that the source leaves open."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from duarray.backend import Kernel, Load, Scalar
+
+DType = numpy.dtype[Any]
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+_FLOATS = {2: "float", 4: "float", 8: "double"}  # float16 is held as an already rounded float
+
+
+def value_type(dtype: DType) -> str:
+    """The C++ type that holds an element in registers."""
+    if dtype.kind in "iu":
+        sign = "unsigned " if dtype.kind == "u" else "signed " * (dtype.itemsize == 1)
+        return sign + _INTEGERS[dtype.itemsize]
+    if dtype.kind == "c":
+        return f"complex<{_FLOATS[dtype.itemsize // 2]}>"
+    return "bool" if dtype.kind == "b" else _FLOATS[dtype.itemsize]
+
+
+def stored_type(dtype: DType) -> str:
+    """The C++ type of an element in memory."""
+    return {"?": "boolean", "e": "half"}.get(dtype.char) or value_type(dtype)
+
+
+class Parameters:
+    def __init__(self, kernel: Kernel, index_format: str) -> None:
+        self.needs_workspace = False
+        self.array_types: dict[int, str] = {}
+        self._written = {store.array for store in kernel.stores}
+        self._index_format = index_format
+        self._numbers: list[tuple[str, str, int]] = []  # declaration, struct format and value
+        self._counts: dict[str, int] = {}
+        for store in kernel.stores:
+            self.array_types.setdefault(store.array, stored_type(kernel.steps[store.value].dtype))
+        for step in kernel.steps:
+            if type(step) is Load:
+                self.array_types.setdefault(step.array, stored_type(step.dtype))
+        self._arrays = sorted(self.array_types)
+        self._scalars = [step for step in kernel.steps if type(step) is Scalar]
+        self._slots = [scalar.slot for scalar in self._scalars]
+        self._any_complex = any(scalar.dtype.kind == "c" for scalar in self._scalars)
+
+    def number(self, stem: str, value: int, unsigned: bool = False) -> str:
+        """A new parameter that always has this value in this plan."""
+        self._counts[stem] = self._counts.get(stem, -1) + 1
+        name = f"{stem}{self._counts[stem]}"
+        kind, code = ("unsigned", "I") if unsigned else ("index_t", self._index_format)
+        self._numbers.append((f"{kind} {name}", code, value))
+        return name
+
+    def scalar(self, step: Scalar) -> str:
+        name = f"s{step.slot}"
+        if step.dtype.kind == "c":
+            return f"{value_type(step.dtype)}({name}_re, {name}_im)"
+        return f"value_of({name})" if step.dtype.char in "?e" else name
+
+    def declarations(self) -> list[str]:
+        declared = [
+            f"{'const ' * (n not in self._written)}{self.array_types[n]}* __restrict__ a{n}"
+            for n in self._arrays
+        ]
+        declared += ["unsigned* workspace"] * self.needs_workspace
+        for dtype, slot, _ in self._scalars:
+            if dtype.kind == "c":
+                declared += [f"{_FLOATS[dtype.itemsize // 2]} s{slot}_{p}" for p in ("re", "im")]
+            else:
+                declared.append(f"{stored_type(dtype)} s{slot}")
+        return declared + [declaration for declaration, _, _ in self._numbers]
+
+    def formats(self) -> str:
+        """One `struct` code for each parameter."""
+        scalars = [{"F": "ff", "D": "dd"}.get(s.dtype.char, s.dtype.char) for s in self._scalars]
+        pointers = "P" * (len(self._arrays) + self.needs_workspace)
+        return "".join([pointers, *scalars, *[code for _, code, _ in self._numbers]])
+
+    def values(self, addresses: Sequence[int], scalars: Sequence[Any], workspace: int) -> list[Any]:
+        values: list[Any] = [addresses[array] for array in self._arrays]
+        if self.needs_workspace:
+            values.append(workspace)
+        if self._any_complex:
+            for dtype, slot, _ in self._scalars:
+                value = scalars[slot]
+                values += [value.real, value.imag] if dtype.kind == "c" else [value]
+        else:
+            values += map(scalars.__getitem__, self._slots)
+        return values + [value for _, _, value in self._numbers]

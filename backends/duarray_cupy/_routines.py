@@ -1,0 +1,44 @@
+"""The NumPy functions that CuPy's libraries stand in for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cupy
+
+from duarray.backend import DeclinedError, DeviceArray
+
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "matmul": cupy.matmul,
+    "cumsum": cupy.cumsum,
+    "cumprod": cupy.cumprod,
+    "bincount": cupy.bincount,
+    "flatnonzero": cupy.flatnonzero,
+}
+
+
+def call(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if name not in ROUTINES:
+        raise DeclinedError(f"the cuda backend has no {name}")
+    keywords = {key: _as_cupy(value) for key, value in options.items()}
+    result = ROUTINES[name](*map(_as_cupy, args), **keywords)
+    given = {v.memory.mem.ptr for v in (*args, *options.values()) if type(v) is DeviceArray}
+    if isinstance(result, tuple):
+        return tuple([_as_result(part, given) for part in result])
+    return _as_result(result, given)
+
+
+def _as_cupy(value: Any) -> Any:
+    if type(value) is not DeviceArray:
+        return value
+    return cupy.ndarray(value.shape, value.dtype, value.memory + value.offset, value.strides)
+
+
+def _as_result(array: Any, taken: set[int]) -> DeviceArray:
+    """A result must start an allocation of its own: kernels count on that alignment."""
+    compact = array.flags.c_contiguous or array.flags.f_contiguous
+    if not compact or array.data.ptr != array.data.mem.ptr or array.data.ptr in taken:
+        array = array.copy()
+    taken.add(array.data.ptr)
+    return DeviceArray(array.data, array.dtype, array.shape, array.strides)

@@ -1,0 +1,103 @@
+// NumPy's arithmetic on integers and real floats, where C++ differs or has nothing.
+#pragma once
+#include "memory.cuh"
+
+namespace duarray {
+
+// Signed overflow is undefined in C++, and small types are promoted to a signed int.
+template <class T, bool wide = (sizeof(T) > 4)> struct Unsigned { using type = unsigned; };
+template <class T> struct Unsigned<T, true> { using type = unsigned long long; };
+template <class T> typename Unsigned<T>::type bits_of(T x) { return x; }
+
+template <class T> T wrapping_add(T a, T b) { return T(bits_of(a) + bits_of(b)); }
+template <class T> T wrapping_subtract(T a, T b) { return T(bits_of(a) - bits_of(b)); }
+template <class T> T wrapping_multiply(T a, T b) { return T(bits_of(a) * bits_of(b)); }
+template <class T> T wrapping_negate(T a) { return T(0 - bits_of(a)); }
+
+// -1, 0 or 1, also for an int64 beside a uint64.
+template <class A, class B> int order(A a, B b) {
+    if constexpr (is_signed<A> && !is_signed<B>) return a < 0 ? -1 : order(B(a), b);
+    else if constexpr (!is_signed<A> && is_signed<B>) return b < 0 ? 1 : order(a, A(b));
+    else return a < b ? -1 : a != b;
+}
+
+template <class T> T sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x == 0 ? T(0) : x; }
+
+template <class T> T clip(T x, T low, T high) {
+    const T raised = (x >= low || x != x) ? x : low;
+    return (raised <= high || raised != raised) ? raised : high;
+}
+
+template <class T> T shift_left(T x, T count) {
+    return (unsigned long long)count < 8 * sizeof(T) ? T(bits_of(x) << count) : T(0);
+}
+
+template <class T> T shift_right(T x, T count) {
+    return (unsigned long long)count < 8 * sizeof(T) ? T(x >> count) : x < 0 ? T(-1) : T(0);
+}
+
+template <class T> T truncated_remainder(T a, T b) {
+    return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
+}
+
+template <class T> T floor_remainder(T a, T b) {
+    if constexpr (is_float<T>) {
+        const T rest = fmod(a, b);
+        if (rest == 0) return copysign(T(0), b);
+        return (rest < 0) != (b < 0) ? rest + b : rest;
+    } else {
+        const T rest = truncated_remainder(a, b);
+        return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
+    }
+}
+
+template <class T> T floor_divide(T a, T b) {
+    if constexpr (is_float<T>) {
+        if (b == 0) return a / b;
+        // The exact remainder keeps this consistent with `%`; floor(a / b) would not be.
+        const T rest = fmod(a, b);
+        T whole = (a - rest) / b;
+        if (rest != 0 && (rest < 0) != (b < 0)) whole -= 1;
+        if (whole == 0) return copysign(T(0), a / b);
+        const T below = floor(whole);
+        return whole - below > T(0.5) ? below + 1 : below;
+    } else {
+        if (b == 0) return 0;
+        if (is_signed<T> && b == T(-1)) return wrapping_negate(a);
+        return T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
+    }
+}
+
+// Negative exponents were refused when the statement ran.
+template <class T> T integer_power(T base, T exponent) {
+    T result = 1;
+    for (auto rest = bits_of(exponent); rest; rest >>= 1) {
+        if (rest & 1) result = wrapping_multiply(result, base);
+        base = wrapping_multiply(base, base);
+    }
+    return result;
+}
+
+// The exponents that programs use most, at a fraction of pow's cost and within its error bound.
+template <class T> T power(T x, T exponent) {
+    const T size = fabs(x);
+    if (size > T(1e-9) && size < T(1e9)) {
+        if (exponent == 2) return x * x;
+        if (exponent == 3) return x * x * x;
+        if (exponent == 4) return (x * x) * (x * x);
+        if (exponent == -2) return 1 / (x * x);
+        if (exponent == T(-0.5)) return 1 / sqrt(x);
+        if (exponent == T(1.5)) return x * sqrt(x);
+        if (exponent == T(-1.5)) return 1 / (x * sqrt(x));
+    }
+    // CUDA's pow may be an ulp off even where the result is exact, as 10.0 ** 2 is.
+    const T result = pow(x, exponent);
+    if (exponent > 0 && exponent <= 64 && exponent == rint(exponent) && x == rint(x)) {
+        if (x != 0 && fabs(result) < T(sizeof(T) == 4 ? 0x1p24 : 0x1p53)) {
+            return T(integer_power((long long)x, (long long)exponent));
+        }
+    }
+    return result;
+}
+
+}

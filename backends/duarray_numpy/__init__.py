@@ -1,0 +1,6 @@
+"""Runs planned kernels on the host with NumPy's own ufuncs, and simulates a device with them."""
+
+from duarray_numpy._backend import NumpyBackend
+from duarray_numpy._sim import SimBackend
+
+__all__ = ["NumpyBackend", "SimBackend"]

@@ -1,0 +1,89 @@
+"""The NumPy calls behind the steps that are not a single ufunc."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from duarray.backend import Lookup, Op
+
+Array = NDArray[Any]
+Call = Callable[..., Any]
+
+
+def copy(value: Array, out: Array) -> None:
+    out[...] = value
+
+
+def assemble(places: Sequence[Any]) -> Call:
+    """Writes each operand over the last, at its own place."""
+
+    def call(*pieces: Array, out: Array) -> None:
+        for place, piece in zip(places, pieces, strict=True):
+            out[place] = piece
+
+    return call
+
+
+def count(strides: Sequence[int], shape: Sequence[int]) -> Array:
+    """position . strides, for each position in `shape`."""
+    total = numpy.zeros((1,) * len(shape), numpy.int64)
+    for position, stride in zip(numpy.indices(shape, sparse=True), strides, strict=True):
+        total = total + position * stride
+    return total
+
+
+def gather(lookups: Sequence[Lookup], strides: Sequence[int], shape: Sequence[int]) -> Call:
+    """Reads `memory` at start + position . strides + the looked-up coordinates."""
+    if not any(strides) and len(lookups) == 1:
+        extent, stride = lookups[0].extent, lookups[0].stride
+
+        def take(memory: Array, start: int, index: Array, out: Array) -> None:
+            table = memory[start::stride][:extent] if stride else memory[[start] * extent]
+            if table.flags.c_contiguous:
+                table.take(index, out=out, mode="wrap")
+            else:
+                out[...] = table[index]  # `take` would copy the whole table first
+
+        return take
+    steady = count(strides, shape)
+
+    def call(memory: Array, start: int, *indices: Array, out: Array) -> None:
+        places = start
+        for lookup, index in zip(lookups, indices, strict=True):
+            wrapped = numpy.where(index < 0, index + lookup.extent, index) if index.min() < 0 else index
+            places = places + wrapped * lookup.stride
+        memory.take(places + steady, out=out, mode="clip")
+
+    return call
+
+
+def reduce(op: Op, axes: tuple[int, ...], shape: tuple[int, ...]) -> Call:
+    """Folds an operand that broadcasts to `shape`, keeping the axes."""
+    fold: Call
+    if op.ufunc is None:
+        fold = functools.partial(op.host, axis=axes[0], keepdims=True)
+    else:
+        fold = functools.partial(_fold, op.ufunc, axes)
+
+    def call(value: Array, out: Array) -> None:
+        fold(value if value.shape == shape else numpy.broadcast_to(value, shape), out=out)
+
+    return call
+
+
+def _fold(ufunc: numpy.ufunc, axes: tuple[int, ...], value: Array, out: Array) -> None:
+    ufunc.reduce(value, axes, out.dtype.type, out, True)
+
+
+def best_value(axis: int, shape: tuple[int, ...]) -> Call:
+    """The element at the position that `argmin` or `argmax` found."""
+
+    def call(value: Array, position: Array, out: Array) -> None:
+        out[...] = numpy.take_along_axis(numpy.broadcast_to(value, shape), position, axis)
+
+    return call

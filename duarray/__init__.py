@@ -1,0 +1,25 @@
+"""NumPy's namespace and NumPy's results, with large work fused and run on the GPU.
+
+Write `import duarray as np`. Every name that is not defined here is NumPy's, found on first use.
+"""
+
+import sys as _sys
+
+import numpy as _numpy
+
+from duarray._memory.buffer import SyncState
+from duarray._memory.devices import Device
+from duarray._namespace import functions as _functions  # noqa: F401 - it registers them
+from duarray._namespace import methods as _methods
+from duarray._namespace import mirror as _mirror
+from duarray._namespace.array import duarray
+from duarray._namespace.placement import asnumpy, prefetch, synchronize
+from duarray._namespace.profile import profile
+
+_OWN_NAMES = tuple(
+    own.__name__ for own in (duarray, Device, SyncState, asnumpy, prefetch, synchronize, profile)
+)
+
+_methods.complete_array_type()
+_mirror.populate(globals(), _numpy)
+_sys.meta_path.append(_mirror.Finder())

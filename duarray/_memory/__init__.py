@@ -1,0 +1,1 @@
+"""Buffers, the views into them, and the devices that hold them."""

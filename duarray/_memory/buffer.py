@@ -1,0 +1,176 @@
+"""A buffer: one host copy, one device copy, and which of them is current."""
+
+from __future__ import annotations
+
+import enum
+import weakref
+from collections.abc import Container, Set
+from typing import Any, final
+
+import numpy
+from numpy.typing import NDArray
+
+from duarray import _events
+from duarray._memory.devices import AUTO, Accelerator, Device
+
+
+class SyncState(enum.Enum):
+    """Which copies of an array's memory hold its current contents."""
+
+    UNINITIALIZED = "uninitialized"
+    HOST = "host"
+    DEVICE = "device"
+    SYNCED = "synced"
+
+
+class Intent(enum.Enum):
+    READ = "read"  # leaves both copies valid
+    WRITE = "write"  # invalidates the other side
+    OVERWRITE = "overwrite"  # replaces every byte, so nothing is copied first
+
+
+SyncState.__module__ = "duarray"
+UNINITIALIZED, HOST, DEVICE, SYNCED = SyncState
+READ, WRITE, OVERWRITE = Intent
+
+
+@final
+class DeviceCopy:
+    """An allocation, counted against its device's limit for as long as it lives."""
+
+    __slots__ = ("memory", "nbytes", "place")
+
+    def __init__(self, place: Accelerator, memory: Any, nbytes: int) -> None:
+        self.place, self.memory, self.nbytes = place, memory, nbytes
+        place.used += nbytes
+
+    def __del__(self) -> None:
+        self.place.used -= self.nbytes
+        self.place.residents.pop(id(self), None)
+
+
+@final
+class Buffer:
+    """Defaults stand on the class because recording an op makes a buffer, and must be quick."""
+
+    nbytes: int
+    device: Device = AUTO
+    state = UNINITIALIZED
+    host: NDArray[numpy.uint8] | None = None
+    copy: DeviceCopy | None = None
+    aliases: Set[object] = frozenset()
+    """Outside holders of the host copy. While there are any, it is the truth."""
+    rent = 0
+    """Work done on the host with this data that a device would have done sooner."""
+    postponed = False
+    """Whether a flush has already computed this value without storing it."""
+    index_range: tuple[Any, int, int] | None = None
+    """A view of this buffer with its least and greatest values, until the next write."""
+
+    def acquire(self, place: Accelerator | None, intent: Intent, keep: Container[Any] = ()) -> Any:
+        """The memory on `place` (None is the host), made current unless it will be overwritten.
+
+        Buffers in `keep` are not evicted to make room.
+        """
+        state, copy = self.state, self.copy
+        fetch = intent is not OVERWRITE
+        memory: Any
+        if place is None:
+            if self.host is None:
+                self.host = numpy.empty(self.nbytes, numpy.uint8)
+            memory, current = self.host, state is HOST
+            if state is DEVICE and fetch:
+                self.read_device(0, memory)
+        else:
+            current = state is DEVICE
+            if copy is None or copy.place is not place:
+                if state is DEVICE and fetch:
+                    self.acquire(None, READ)
+                copy, current = allocate(place, self.nbytes, keep), False
+                if self.state is not UNINITIALIZED and fetch:
+                    assert self.host is not None
+                    place.backend.upload(place.index, copy.memory, self.host)
+                    _events.report("to_device", self.nbytes)
+                self._settle_in(copy)
+            else:
+                place.residents.move_to_end(id(copy))
+            memory = copy.memory
+        if intent is READ and state is not UNINITIALIZED:
+            self.state = state if current else SYNCED
+        else:
+            self._become_only(place)
+        return memory
+
+    def _become_only(self, place: Accelerator | None) -> None:
+        if place is None:
+            # The pool hands memory out again at no cost, so a stale device copy is not kept.
+            self.state, self.copy = HOST, None
+        elif self.state is not DEVICE:
+            self.state = DEVICE
+            if self.host is not None:
+                place.backend.outdate(self.host)
+        if self.index_range:
+            self.index_range = None
+
+    def _settle_in(self, copy: DeviceCopy) -> None:
+        self.copy = copy
+        copy.place.residents[id(copy)] = weakref.ref(self)
+
+    def read_device(self, offset: int, into: NDArray[numpy.uint8]) -> None:
+        """Copy bytes out of the device copy, leaving the state alone."""
+        assert self.copy is not None
+        place = self.copy.place
+        place.backend.download(place.index, self.copy.memory, offset, into)
+        _events.report("to_host", into.size)
+
+    def replace(self, place: Accelerator | None, memory: Any) -> None:
+        """Take `memory`, a host array or a `DeviceCopy`, as the new contents."""
+        if place is not None:
+            self._settle_in(memory)
+        elif self.aliases and self.host is not None:
+            self.host[:] = memory
+        else:
+            self.host = memory
+        self._become_only(place)
+
+    def evict(self) -> None:
+        """Leave the contents on the host alone."""
+        self.acquire(None, WRITE)
+
+    def is_current_on(self, place: Accelerator | None) -> bool:
+        if place is None:
+            return self.state is not DEVICE
+        return self.copy is not None and self.copy.place is place
+
+
+def new_buffer(nbytes: int, device: Device) -> Buffer:
+    buffer = Buffer()
+    buffer.nbytes, buffer.device = nbytes, device
+    return buffer
+
+
+def evict_one(place: Accelerator, keep: Container[Any]) -> bool:
+    """Send the least recently used buffer back to the host, if there is one."""
+    for reference in list(place.residents.values()):
+        buffer = reference()
+        if buffer is not None and buffer not in keep and buffer.is_current_on(place):
+            buffer.evict()
+            return True
+    return False
+
+
+def allocate(place: Accelerator, nbytes: int, keep: Container[Any] = ()) -> DeviceCopy:
+    """Device memory, evicting other buffers until it fits."""
+    limit = place.info.total_memory if place.limit is None else place.limit
+    while nbytes <= limit:
+        if place.used + nbytes <= limit:
+            try:
+                return DeviceCopy(place, place.backend.allocate(place.index, nbytes), nbytes)
+            except MemoryError:
+                pass
+        if not evict_one(place, keep):
+            break
+    raise MemoryError(
+        f"Unable to allocate {nbytes} bytes on {place.name}: {place.used} of its {limit} are "
+        "needed by the same operation, or other programs hold the rest."
+    )

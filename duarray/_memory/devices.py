@@ -1,0 +1,182 @@
+"""Device names, and the backends behind them. A backend is loaded when it is first needed."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import weakref
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Any, final
+
+from duarray import _events, _threads
+from duarray._settings import settings
+from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Services
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+_BUILT_IN = {"cupy": "duarray_cupy:start", "sim": "duarray_numpy:SimBackend"}
+_BACKEND_OF_KIND = {"cuda": "cupy"}
+
+services = Services(settings.threads, _threads.run_together, _events.report, _events.warn_later, _events.show_source)
+
+
+@final
+class Accelerator:
+    """One device of one backend, and the buffers on it from least to most recently used."""
+
+    def __init__(self, backend: Backend, index: int, info: DeviceInfo) -> None:
+        self.backend, self.index, self.info = backend, index, info
+        self.name = f"{backend.kind}:{index}"
+        limit = settings.memory_limit
+        self.limit = limit.of(info.total_memory) if limit else None
+        self.used = 0
+        self.residents: OrderedDict[int, weakref.ref[Any]] = OrderedDict()
+
+
+@final
+class Device(str):
+    """Where an array lives: `auto`, `cpu`, `cuda:N` or `sim:N`. Equal to its name."""
+
+    accelerator: Accelerator | None
+
+    def __new__(cls, name: str) -> Device:
+        if not isinstance(name, str):
+            raise TypeError(f"a device is a name such as 'cpu' or 'cuda:0', not {name!r}")
+        return _devices.get(name) or _find(name)
+
+    def __repr__(self) -> str:
+        return f"Device({str(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (str(self),)
+
+
+Device.__module__ = "duarray"
+_devices: dict[str, Device] = {}
+_inherited: list[object] = []  # a parent process's allocations, which a child must never free
+_backends: dict[str, list[Accelerator] | BackendUnavailableError] = {}
+
+
+def _register(name: str, accelerator: Accelerator | None) -> Device:
+    device = str.__new__(Device, name)
+    device.accelerator = accelerator
+    return _devices.setdefault(name, device)
+
+
+AUTO, CPU = _register("auto", None), _register("cpu", None)
+
+
+def _find(name: str) -> Device:
+    kind, colon, number = name.strip().lower().partition(":")
+    if kind in ("auto", "cpu") and not colon:
+        return _devices[kind]
+    backend = _BACKEND_OF_KIND.get(kind, kind)
+    if (colon and not number.isdecimal()) or kind == "cupy" or not is_backend(backend):
+        raise ValueError(
+            f"Device not understood: {name!r}. Use 'auto', 'cpu', 'cuda', 'cuda:N' or 'sim:N'."
+        )
+    found, index = accelerators(backend), int(number or 0)
+    if index >= len(found):
+        names = ", ".join(accelerator.name for accelerator in found)
+        raise BackendUnavailableError(f"There is no device {name!r}. This machine has {names}.")
+    return _register(found[index].name, found[index])
+
+
+def plug_ins() -> dict[str, EntryPoint]:
+    from importlib.metadata import entry_points  # slow to import, and rarely needed
+
+    return {entry.name.lower(): entry for entry in entry_points(group="duarray.backends")}
+
+
+def is_backend(name: str) -> bool:
+    return name in _BUILT_IN or name in plug_ins()
+
+
+def accelerators(name: str) -> list[Accelerator]:
+    """The devices of a backend. If it fails to start, every call raises the same error."""
+    if name not in _backends:
+        _backends[name] = _start(name)
+    found = _backends[name]
+    if isinstance(found, BackendUnavailableError):
+        raise BackendUnavailableError(*found.args) from found.__cause__
+    return found
+
+
+def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
+    try:
+        if name in _BUILT_IN:
+            module, _, attribute = _BUILT_IN[name].partition(":")
+            backend = getattr(importlib.import_module(module), attribute)(services)
+        else:
+            backend = plug_ins()[name].load()(services)
+        return [Accelerator(backend, *entry) for entry in enumerate(backend.devices())]
+    except BackendUnavailableError as error:
+        return error
+    except Exception as cause:
+        failure = BackendUnavailableError(f"The {name} backend failed to load: {cause!r}.")
+        failure.__cause__ = cause
+        return failure
+
+
+@functools.cache
+def host_backend() -> Backend:
+    backend: Backend = importlib.import_module("duarray_numpy").NumpyBackend(services)
+    return backend
+
+
+def started() -> list[Accelerator]:
+    """The devices of every backend that is running."""
+    return [one for found in _backends.values() if isinstance(found, list) for one in found]
+
+
+def offload_target(*, start: bool) -> Accelerator | None:
+    """The device that `auto` work may go to. Without `start`, only if it is already running."""
+    name = settings.backend or "cupy"
+    if name == "numpy":
+        return None
+    if start and name not in _backends:
+        _backends[name] = _start(name)
+    found = _backends.get(name)
+    return found[0] if isinstance(found, list) and found else None
+
+
+def abandon_after_fork() -> None:
+    """Make this child process a host-only one: a device context does not survive a fork."""
+    places = started()
+    if not places:
+        return
+    for place in places:
+        for reference in list(place.residents.values()):
+            if (buffer := reference()) is not None:
+                _inherited.append(buffer.copy)
+                buffer.evict()
+    _inherited.append(places)
+    for name in {*_backends, "cupy"}:
+        _backends[name] = BackendUnavailableError(
+            f"Process {os.getpid()} was forked after its parent had started a device, so it runs "
+            "on the host. Use multiprocessing's 'spawn' start method to give it the device."
+        )
+    for device in _devices.values():
+        device.accelerator = None
+
+
+def check_settings() -> Device:
+    """Start what the variables name, so that a mistake shows at import. Gives the default device."""
+    name = settings.backend
+    if name and name != "numpy":
+        if not is_backend(name):
+            choices = ", ".join(["numpy", *_BUILT_IN, *plug_ins()])
+            raise ValueError(f"DUARRAY_BACKEND={name!r} is not valid: it accepts {choices}.")
+        try:
+            accelerators(name)
+        except BackendUnavailableError as error:
+            raise BackendUnavailableError(
+                f"DUARRAY_BACKEND={name} cannot be used. {error} "
+                "Set DUARRAY_BACKEND=numpy to run on the CPU."
+            ) from error.__cause__
+    try:
+        return Device(settings.device)
+    except (ValueError, BackendUnavailableError) as error:
+        raise type(error)(f"DUARRAY_DEVICE={settings.device} cannot be used. {error}") from None

@@ -1,0 +1,143 @@
+"""The array type's attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray._memory import sharing
+from duarray._namespace import mirror, placement, views
+from duarray._namespace.array import (
+    become,
+    described,
+    device_of,
+    duarray,
+    export,
+    plain,
+    stand_in,
+    wrap,
+)
+from duarray._namespace.fallback import run_on_host
+from duarray._namespace.flags import Flags
+
+
+def _set_on_host(name: str) -> Callable[[duarray, Any], None]:
+    """A setter that lets NumPy change a real view's description, and then takes that view's."""
+
+    def setter(self: duarray, value: Any) -> None:
+        real = export(self, writeable=True)
+        setattr(real, name, value)
+        become(self, wrap(real, device_of(self)) if self._plain is None else plain(real))
+
+    return setter
+
+
+def _set_shape(self: duarray, shape: Any) -> None:
+    if self._plain is not None:
+        _set_on_host("shape")(self, shape)
+        return
+    stand_in(self).shape = shape  # NumPy's errors and warnings
+    try:
+        self._layout = self.reshape(shape, copy=False)._layout
+    except ValueError:
+        raise AttributeError(
+            "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with "
+            "the desired shape."
+        ) from None
+
+
+def _base(self: duarray) -> Any:
+    owner = getattr(self, "_base", None)
+    if owner is not None:
+        return owner
+    real = self._plain if self._plain is not None else sharing.lender(self._buffer)
+    if real is None or real.base is None:
+        return None
+    if self._plain is None and not sharing.is_shared(self._buffer):
+        return None  # adopted: a view of that memory would escape our notice
+    return real.base
+
+
+def _from_plain(self: duarray, name: str) -> Any:
+    return run_on_host(getattr, f"ndarray.{name}", (self, name), {})
+
+
+def _real(self: duarray) -> Any:
+    if self._plain is not None:
+        return _from_plain(self, "real")
+    return views.complex_part(self, imaginary=False) if self._layout.dtype.kind == "c" else self
+
+
+def _imag(self: duarray) -> Any:
+    if self._plain is not None:
+        return _from_plain(self, "imag")
+    if self._layout.dtype.kind == "c":
+        return views.complex_part(self, imaginary=True)
+    zeros = mirror.ours(numpy.zeros_like)(self, order="A")
+    zeros.flags.writeable = False
+    return zeros
+
+
+def _set_part(name: str) -> Callable[[Any, Any], None]:
+    def setter(self: Any, value: Any) -> None:
+        if self._plain is None and (name == "real" or self.dtype.kind == "c"):
+            getattr(self, name)[...] = value
+        else:
+            setattr(export(self, writeable=True), name, value)
+
+    return setter
+
+
+def _matrix_transpose(self: duarray) -> Any:
+    if self.ndim < 2:
+        raise ValueError("matrix transpose with ndim < 2 is undefined")
+    return self.swapaxes(-1, -2)
+
+
+def _shared(name: str) -> Callable[[duarray], Any]:
+    """An attribute of a real view, which keeps that view alive."""
+    return lambda self: getattr(export(self, writeable=True), name)
+
+
+def _shape(self: duarray) -> Any:
+    real = self._plain
+    return self._layout.shape if real is None else real.shape
+
+
+def _dtype(self: duarray) -> Any:
+    real = self._plain
+    return self._layout.dtype if real is None else real.dtype
+
+
+def _size(self: duarray) -> Any:
+    real = self._plain
+    return self._layout.size if real is None else real.size
+
+
+def _ndim(self: duarray) -> int:
+    real = self._plain
+    return len(self._layout.shape) if real is None else real.ndim
+
+
+ATTRIBUTES = {
+    "shape": property(_shape, _set_shape),
+    "dtype": property(_dtype, _set_on_host("dtype")),
+    "strides": property(lambda self: described(self).strides, _set_on_host("strides")),
+    "size": property(_size),
+    "ndim": property(_ndim),
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "nbytes": property(lambda self: self.size * self.dtype.itemsize),
+    "flags": property(lambda self: Flags(self) if self._plain is None else self._plain.flags),
+    "base": property(_base),
+    "T": property(lambda self: self.transpose()),
+    "mT": property(_matrix_transpose),
+    "real": property(_real, _set_part("real")),
+    "imag": property(_imag, _set_part("imag")),
+    "flat": property(_shared("flat"), lambda self, v: setattr(export(self, writeable=True), "flat", v)),
+    "data": property(_shared("data")),
+    "ctypes": property(_shared("ctypes")),
+    "device": property(device_of),
+    "sync_state": property(placement.sync_state),
+}

@@ -1,0 +1,90 @@
+"""Gives the array type every attribute, method and operator of `ndarray`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray._namespace import indexing, placement, reading, registry, ufuncs
+from duarray._namespace.array import become, device_of, duarray, wrap
+from duarray._namespace.attributes import ATTRIBUTES
+from duarray._namespace.operators import operator_methods
+from duarray._namespace.protocols import PROTOCOLS
+
+# The functions of these names return a copy, while the methods change the array.
+_IN_PLACE = {"sort": "sort_in_place", "partition": "partition_in_place"}
+
+
+def _dispatched(name: str) -> Callable[..., Any]:
+    real, dispatch = getattr(numpy.ndarray, name), registry.dispatch
+    path = f"ndarray.{_IN_PLACE.get(name, name)}"
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return dispatch(real, path, args, kwargs)
+
+    method.__name__, method.__qualname__, method.__doc__ = name, f"duarray.{name}", real.__doc__
+    return method
+
+
+@registry.implements("ndarray.conj", "ndarray.conjugate")
+def _conjugate(self: Any) -> Any:
+    return ufuncs.ours(numpy.conjugate)(self) if self.dtype.kind == "c" else self
+
+
+def _setflags(self: duarray, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    if self._plain is not None:
+        self._plain.setflags(write, align, uic)
+    elif uic:
+        raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+    elif write is not None:
+        self.flags.writeable = write
+
+
+def _holders(self: duarray) -> int:
+    """How many references there are to the array's memory, beyond this array's own."""
+    if self._plain is None:
+        return sys.getrefcount(self._buffer)
+    return sys.getrefcount(self._plain) - (self._small is not None)
+
+
+def _resize(self: duarray, *shape: Any, refcheck: bool = True) -> None:
+    placement.synchronize()  # so that the tape holds no reference
+    real = reading.values(self)
+    if not real.flags.forc:
+        raise ValueError("resize only works on single-segment arrays")
+    real = real.copy("A")
+    real.resize(*shape, refcheck=False)
+    if real.size == self.size:
+        self.shape = real.shape  # type: ignore[attr-defined]
+        return
+    if self.base is not None:
+        raise ValueError("cannot resize this array: it does not own its data")
+    if refcheck and _holders(self) > _holders(wrap(numpy.empty(0))):
+        raise ValueError(
+            "cannot resize an array that references or is referenced\nby another array in this "
+            "way.\nUse the np.resize function or refcheck=False"
+        )
+    become(self, wrap(real, device_of(self)))
+
+
+def complete_array_type() -> None:
+    members: dict[str, Any] = {
+        name: _dispatched(name)
+        for name, member in vars(numpy.ndarray).items()
+        if callable(member) and not name.startswith("_")
+    }
+    members |= {
+        **ATTRIBUTES,
+        **PROTOCOLS,
+        **operator_methods(),
+        "__getitem__": indexing.getitem,
+        "__setitem__": indexing.setitem,
+        "setflags": _setflags,
+        "resize": _resize,
+        "to_device": placement.to_device,
+    }
+    for name, member in members.items():
+        setattr(duarray, name, member)

@@ -1,0 +1,198 @@
+"""How real NumPy, Python and other libraries get at our arrays."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+from duarray._memory import layout as layouts
+from duarray._memory import sharing
+from duarray._memory.layout import is_numeric
+from duarray._namespace import mirror, placement, reading, registry, ufuncs
+from duarray._namespace.array import PLAIN_DEVICE, described, device_of, duarray, export, wrap
+from duarray._namespace.fallback import find_arrays
+
+
+def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
+    if copy or (dtype is not None and numpy.dtype(dtype) != self.dtype):
+        return numpy.array(reading.values(self), dtype, copy=copy)
+    return export(self, writeable=True).view()
+
+
+def _buffer(self: duarray, flags: int) -> memoryview:
+    real = export(self, writeable=True)
+    view = memoryview(real)
+    # NumPy asks for a buffer before it calls `__array__`, and must not get another dtype from it.
+    if real.dtype.kind != "S" and not is_numeric(real.dtype):
+        seen = numpy.asarray(view).dtype
+        if seen != real.dtype or seen.metadata != real.dtype.metadata or seen.type != real.dtype.type:
+            raise BufferError(f"cannot describe dtype {real.dtype} in a buffer")
+    return view
+
+
+class _Bytes(layouts.RawMemory):
+    def __init__(self, real: Any) -> None:
+        start = layouts.address_of(real)
+        low, high = layouts.span(real.shape, real.strides, real.itemsize, start)
+        super().__init__(low, high - low, real.flags.writeable)
+        self.base, self.offset = real, start - low
+
+
+def _interface(self: duarray) -> dict[str, Any]:
+    """The data is an object that keeps the memory alive and coherent, never a bare pointer."""
+    if not is_numeric(self.dtype):
+        raise AttributeError("__array_interface__")
+    real = export(self, writeable=True)
+    memory = _Bytes(real)
+    description = {**real.__array_interface__, "strides": real.strides, "offset": memory.offset}
+    return {**description, "data": numpy.asarray(memory)}
+
+
+def _struct(self: duarray) -> Any:
+    if self._small is None:
+        raise AttributeError("__array_struct__")
+    return self._small.__array_struct__
+
+
+def _array_ufunc(self: duarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if any(map(ufuncs.is_foreign, (*inputs, *kwargs.get("out", ())))):
+        return NotImplemented
+    if method == "__call__":
+        return ufuncs.call(ufunc, inputs, kwargs)
+    return ufuncs.call_method(ufunc, method, inputs, kwargs)
+
+
+def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    if not all(kind is duarray or issubclass(kind, numpy.ndarray) for kind in types):
+        return NotImplemented
+    arrays = find_arrays((*args, *kwargs.values()), [])
+    name = mirror.public_name(function)
+    if not arrays and not hasattr(function, "_implementation"):
+        return placement.within(device_of(self), mirror.ours(function, name), *args, **kwargs)  # like=
+    if not arrays or name is None:
+        return getattr(function, "_implementation", function)(*args, **kwargs)
+    result = mirror.ours(function)(*args, **kwargs)
+    if any(array._plain is None for array in arrays):
+        return result
+    # Libraries such as SciPy pass what NumPy's functions give them straight to C.
+    return _unwrapped(result, [kwargs.get("out")])
+
+
+def _unwrapped(result: Any, keep: list[Any]) -> Any:
+    if type(result) is duarray:
+        return result if result._plain is None or result is keep[0] else result._plain
+    if isinstance(result, tuple) or type(result) is list:
+        items = [_unwrapped(item, keep) for item in result]
+        return result._make(items) if hasattr(result, "_make") else type(result)(items)
+    return result
+
+
+def _array_wrap(self: duarray, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    if return_scalar and not array.ndim:
+        return array[()]
+    return wrap(array, device_of(self)) if type(array) is numpy.ndarray and self._plain is None else array
+
+
+def _of_values(name: str) -> Callable[..., Any]:
+    """A method that only reads the values, and keeps no view of them."""
+    method = getattr(numpy.ndarray, name)
+
+    def read(self: duarray, *args: Any, **kwargs: Any) -> Any:
+        real = self._plain
+        return method(reading.values(self) if real is None else real, *args, **kwargs)
+
+    read.__name__, read.__doc__ = name, method.__doc__
+    return read
+
+
+def _of_one_value(name: str) -> Callable[[duarray], Any]:
+    """A conversion to a number. It fails by shape alone, so a large array need not move for it."""
+    method = getattr(numpy.ndarray, name)
+
+    def convert(self: duarray) -> Any:
+        if self._plain is None and self._layout.size > 1:
+            return method(numpy.broadcast_to(numpy.zeros((), self.dtype), self.shape))
+        return method(reading.values(self))
+
+    return convert
+
+
+def _length(self: duarray) -> int:
+    shape = described(self).shape
+    if not shape:
+        raise TypeError("len() of unsized object")
+    return shape[0]  # type: ignore[no-any-return]
+
+
+def _iterate(self: Any) -> Iterator[Any]:
+    if not self.ndim:
+        raise TypeError("iteration over a 0-d array")
+    if self._small is not None and self._small.ndim == 1:
+        return iter(self._small)
+    return map(self.__getitem__, range(len(self)))
+
+
+def _contains(self: Any, value: Any) -> bool:
+    return bool(mirror.ours(numpy.any)(self == value))
+
+
+def _delete(self: duarray, key: Any) -> None:
+    raise ValueError("cannot delete array elements")
+
+
+def _reduce(self: duarray, protocol: int = 0) -> tuple[Any, ...]:
+    """A pickle holds a real array and the name of a public function, so any version opens it."""
+    real = self._plain if self._plain is not None else placement.asnumpy(self)
+    return mirror.ours(numpy.asarray), (real.view(),)
+
+
+def _deep_copy(self: duarray, memo: dict[int, Any]) -> Any:
+    if self._plain is not None and self._plain.dtype.hasobject:
+        return wrap(copy.deepcopy(self._plain, memo))
+    return self.copy("K")
+
+
+def _through_export(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: getattr(export(self, writeable=True), name)(*args, **kwargs)
+
+
+def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
+    import duarray as namespace
+
+    numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+    return namespace
+
+
+PROTOCOLS: dict[str, Any] = {
+    "__array__": as_real,
+    "__buffer__": _buffer,
+    "__bytes__": lambda self: bytes(reading.values(self)),
+    "__array_interface__": property(_interface),
+    "__array_struct__": property(_struct),
+    "__array_ufunc__": _array_ufunc,
+    "__array_function__": _array_function,
+    "__array_wrap__": _array_wrap,
+    "__array_finalize__": lambda self, parent: None,
+    "__array_priority__": 0.0,
+    "__array_namespace__": _namespace,
+    "__class_getitem__": classmethod(lambda cls, item: numpy.ndarray[item]),
+    "__dlpack__": _through_export("__dlpack__"),
+    "__dlpack_device__": lambda self: numpy.empty(0).__dlpack_device__(),
+    "__len__": _length,
+    "__iter__": _iterate,
+    "__contains__": _contains,
+    "__delitem__": _delete,
+    "__reduce__": _reduce,
+    "__reduce_ex__": _reduce,
+    "__copy__": lambda self: self.copy("K"),
+    "__deepcopy__": _deep_copy,
+    "__sizeof__": lambda self: object.__sizeof__(self) + self.nbytes * (self.base is None),
+    **{name: _of_one_value(name) for name in ("__bool__", "__int__", "__float__", "__complex__", "__index__")},
+    **{
+        name: _of_values(name)
+        for name in "__repr__ __str__ __format__ item tolist tobytes tofile dump dumps".split()
+    },
+}

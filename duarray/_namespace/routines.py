@@ -1,0 +1,35 @@
+"""Calls a backend's library routine on our arrays, when a device is the right place for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from duarray._namespace import operands
+from duarray._namespace.array import duarray, managed
+from duarray._namespace.registry import OnHost
+from duarray._tape import library, record
+from duarray._tape.library import View
+
+
+def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> Any:
+    """Run NumPy's function `name` on a device, or raise `OnHost`. A scalar result is a 0-d array.
+
+    `work` is what it costs the host, in cheap operations; the default is one for each element.
+    """
+    arrays = [value for value in (*args, *options.values()) if type(value) is duarray]
+    buffers = operands.buffers_of(arrays)
+    device = operands.common_device(buffers)
+    elements = max([array.size for array in arrays])
+    size = max(elements, work)
+    if not all(array.size for array in arrays) or not record.should_defer(size, device, buffers):
+        raise OnHost
+    if not record.error_modes().deferrable or not library.may_offload(device, size):
+        raise OnHost
+    views = {id(array): operands.as_view(array) for array in arrays}
+    place = library.choose_place(list(views.values()), device, size, size)
+    if place is None:
+        raise OnHost
+    keywords = {key: views.get(id(value), value) for key, value in options.items()}
+    result = library.call(place, device, name, [views.get(id(v), v) for v in args], keywords)
+    return managed(*result) if type(result) is View else tuple([managed(*view) for view in result])

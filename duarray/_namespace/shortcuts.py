@@ -1,0 +1,150 @@
+"""The shortest paths for one ufunc: small host operands, and large ones seen before.
+
+A program's speed at small sizes, and its cost of recording at large ones, are the few lines here.
+They repeat themselves because a shared helper would be one more Python call on every op.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray._memory.buffer import Buffer
+from duarray._memory.layout import DType
+from duarray._namespace.array import MIN_SIZE, duarray
+from duarray._planner.signature import Signature
+from duarray._tape import tape
+from duarray._tape.record import errstate_token, shortcut
+from duarray._tape.tape import MAX_ENTRIES, entries
+
+MAX_SHORTCUTS = 4096
+NUMBERS = frozenset([float, int, complex, bool, *(numpy.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
+_UNCONVERTED = (float, int, numpy.float64)  # these go on the tape as they are
+
+Slow = Callable[..., Any]
+"""The general path. It takes the operands, and a list that receives a reusable signature."""
+
+
+def _bounds(dtype: DType, kind: type) -> tuple[Any, Any] | None:
+    """The numbers of this Python type that convert to `dtype` without an error or a warning."""
+    if dtype.kind in "iu" and kind is int:
+        return int(numpy.iinfo(dtype).min), int(numpy.iinfo(dtype).max)
+    if dtype.kind in "fc":
+        largest = float(numpy.finfo(dtype).max)
+        return (-math.inf, math.inf) if kind is not int and largest > 1e300 else (-largest, largest)
+    return None
+
+
+def _learn(table: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(table) >= MAX_SHORTCUTS:
+        table.clear()
+    table[key] = value
+
+
+def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
+    known: dict[Any, Signature] = {}
+
+    def call(self: duarray) -> Any:
+        real = self._small
+        result = duarray()
+        if real is not None:
+            result._small = result._plain = on_host(real)
+            return result
+        token, modes = shortcut[0]
+        if self._plain is not None or errstate_token() is not token:
+            return slow(self, None)
+        source = self._buffer
+        key = (self._layout, source.device, modes)
+        signature = known.get(key)
+        if signature is None or source.aliases:
+            learned: list[Signature] = []
+            answer = slow(self, learned)
+            if learned and not source.aliases:
+                _learn(known, key, learned[0])
+            return answer
+        result._small = result._plain = None
+        result._layout = signature.out
+        result._buffer = buffer = Buffer()
+        buffer.nbytes, buffer.device = signature.nbytes, signature.device
+        entries.append((signature, buffer, source))
+        if len(entries) >= MAX_ENTRIES:
+            tape.make_room()
+        return result
+
+    return call
+
+
+def binary(
+    on_host: Callable[[Any, Any], Any], slow: Slow, *, reflected: bool = False, in_place: bool = False
+) -> Callable[[Any, Any], Any]:
+    """With `reflected`, the array is the right operand. `slow` takes it first all the same."""
+    known: dict[Any, tuple[Signature, Any, Any]] = {}
+
+    def call(self: duarray, other: Any) -> Any:
+        real = self._small
+        kind = type(other)
+        if real is not None:
+            if kind is duarray:
+                second = other._small
+                if second is None or (real.size * second.size >= MIN_SIZE and real.shape != second.shape):
+                    return slow(self, other, None)
+            elif kind in NUMBERS:
+                second = other
+            else:
+                return slow(self, other, None)
+            if in_place:
+                on_host(real, second)
+                return self
+            result = duarray()
+            result._small = result._plain = on_host(second, real) if reflected else on_host(real, second)
+            return result
+        token, modes = shortcut[0]
+        if self._plain is not None or errstate_token() is not token:
+            return slow(self, other, None)
+        source = self._buffer
+        key: tuple[Any, ...]
+        if kind is duarray:
+            if other._plain is not None:
+                return slow(self, other, None)
+            second = other._buffer
+            key = (self._layout, other._layout, source.device, second.device, modes)
+            found = known.get(key)
+            if found is None or source.aliases or second.aliases:
+                return learn(self, other, key)
+        else:
+            second = other
+            key = (self._layout, kind, source.device, modes)
+            found = known.get(key)
+            if found is None or source.aliases or not found[1] <= other <= found[2]:
+                return learn(self, other, key)
+        signature = found[0]
+        if in_place:
+            result, buffer = self, source
+        else:
+            result = duarray()
+            result._small = result._plain = None
+            result._layout = signature.out
+            result._buffer = buffer = Buffer()
+            buffer.nbytes, buffer.device = signature.nbytes, signature.device
+        entries.append((signature, buffer, second, source) if reflected else (signature, buffer, source, second))
+        if len(entries) >= MAX_ENTRIES:
+            tape.make_room()
+        return result
+
+    def learn(self: duarray, other: Any, key: tuple[Any, ...]) -> Any:
+        learned: list[Signature] = []
+        answer = slow(self, other, learned)
+        if learned and not self._buffer.aliases:
+            if type(other) is duarray:
+                if not other._buffer.aliases:
+                    _learn(known, key, (learned[0], None, None))
+            elif type(other) in _UNCONVERTED:
+                bounds = _bounds(learned[0].work.loop[not reflected], type(other))
+                if bounds:
+                    _learn(known, key, (learned[0], *bounds))
+        return answer
+
+    return call

@@ -1,0 +1,131 @@
+"""Our ufuncs, which pass for NumPy's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, final
+
+import numpy
+
+from duarray._namespace import elementwise, registry, shortcuts
+from duarray._namespace.array import duarray
+from duarray._namespace.fallback import find_arrays, run_on_host
+from duarray._planner.signature import Signature
+from duarray.backend import DeclinedError
+from duarray.backend._ops import ROWS
+
+_OPTIONS = frozenset(["out", "where", "dtype", "casting", "order", "subok"])
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether the value is another library's container, which may want to hold our arrays."""
+    kind = type(value)
+    overrides = getattr(kind, "__array_ufunc__", None) is not None
+    return overrides and kind is not duarray and not issubclass(kind, numpy.ndarray)
+
+
+def call(
+    real: numpy.ufunc,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    learned: list[Signature] | None = None,
+) -> Any:
+    """`real(*args, **kwargs)` by the general path."""
+    if any(map(is_foreign, args)):
+        return real(*args, **kwargs)
+    if real not in ROWS:
+        return registry.dispatch(real, real.__name__, args, kwargs)
+    reason = "its arguments are unusual"
+    extra_outputs = len(args) - real.nin
+    regular = extra_outputs == 0 or (extra_outputs == real.nout and "out" not in kwargs)
+    if not find_arrays((*args, *kwargs.values()), []):
+        return run_on_host(real, real.__name__, args, kwargs)
+    if regular and _OPTIONS.issuperset(kwargs):
+        options = {"out": tuple(args[real.nin :]), **kwargs} if extra_outputs else kwargs
+        try:
+            return elementwise.apply(real, args[: real.nin], learned, **options)
+        except DeclinedError as declined:
+            reason = str(declined)
+    return run_on_host(real, real.__name__, args, kwargs, reason)
+
+
+def call_method(real: numpy.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    function, name = getattr(real, method), f"{real.__name__}.{method}"
+    found = registry.IMPLEMENTATIONS.get(f"ufunc.{method}")
+    if found is None or real not in ROWS:
+        return run_on_host(function, name, args, kwargs, registry.NO_IMPLEMENTATION)
+    if not found.when(args, kwargs):
+        return run_on_host(function, name, args, kwargs)
+    return registry.attempt(functools.partial(found.function, real), function, name, args, kwargs)
+
+
+@final
+class Ufunc:
+    """A NumPy ufunc that also takes our arrays."""
+
+    def __init__(self, real: numpy.ufunc, module: str) -> None:
+        self._real = real
+        self.__name__ = self.__qualname__ = real.__name__
+        self.__module__, self.__doc__ = module, real.__doc__
+        self._arity = real.nin if real in ROWS and real.nout == 1 else 0
+        self._unary = shortcuts.unary(real, lambda x, learned: call(real, (x,), {}, learned))
+        self._binary = shortcuts.binary(real, lambda x, y, learned: call(real, (x, y), {}, learned))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is duarray:
+            if not kwargs:
+                if self._arity == 1 == len(args):
+                    return self._unary(args[0])
+                if self._arity == 2 == len(args):
+                    return self._binary(args[0], args[1])
+        elif not kwargs and shortcuts.NUMBERS.issuperset(map(type, args)):
+            return self._real(*args)
+        return call(self._real, args, kwargs)
+
+    def reduce(self, *args: Any, **kwargs: Any) -> Any:
+        return call_method(self._real, "reduce", args, kwargs)
+
+    def accumulate(self, *args: Any, **kwargs: Any) -> Any:
+        return call_method(self._real, "accumulate", args, kwargs)
+
+    def reduceat(self, *args: Any, **kwargs: Any) -> Any:
+        return call_method(self._real, "reduceat", args, kwargs)
+
+    def outer(self, *args: Any, **kwargs: Any) -> Any:
+        return call_method(self._real, "outer", args, kwargs)
+
+    def at(self, *args: Any, **kwargs: Any) -> Any:
+        return call_method(self._real, "at", args, kwargs)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return numpy.ufunc
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._real)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._real
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __reduce_ex__(self, protocol: Any) -> str:
+        return self.__name__
+
+
+_ufuncs: dict[numpy.ufunc, Ufunc] = {}
+
+
+def ours(real: numpy.ufunc, module: str = "duarray") -> Callable[..., Any]:
+    return _ufuncs.get(real) or _ufuncs.setdefault(real, Ufunc(real, module))

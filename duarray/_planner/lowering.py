@@ -1,0 +1,102 @@
+"""Writes a scheduled group as the steps of a kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from duarray._memory.layout import DType
+from duarray._planner import coordinates
+from duarray._planner.coordinates import Affine, Coordinates
+from duarray._planner.dataflow import Node, Read
+from duarray._planner.schedule import Group, Placement
+from duarray._planner.signature import EMPTY, GATHER, POSITION, REDUCE, WINDOW
+from duarray._planner.simplify import Steps, simplified
+from duarray.backend import Apply, Load, Lookup, Position, Reduce, Scalar, Store, Undefined, Window
+from duarray.backend._ops import CAST
+
+INDEX = numpy.dtype(numpy.int64)
+
+
+class Lowering:
+    def __init__(self, group: Group) -> None:
+        self.arrays: dict[tuple[int, bool], int] = {}  # (buffer, is its new memory) -> argument
+        self.sizes: dict[int, int] = {}
+        self.loaded: set[int] = set()
+        self.scalars: list[int] = []  # places on the tape, in the order of the kernel's slots
+        self._group, self._steps = group, Steps()
+        self._slots: dict[int, int] = {}
+        self._values: dict[tuple[Node, Coordinates], int] = {}
+        for key in sorted(group.placed, key=lambda key: key[0].number):
+            node = key[0]
+            value = self._compute(node, group.placed[key])
+            self._values[key] = self._cast(value, node.out.dtype, node)
+        stores = [self._store(node, at) for node, at in reversed(group.stored)]
+        self.kernel = simplified(
+            tuple(group.extents), group.outer, group.inner, group.unrolled, self._steps, stores
+        )
+
+    def _strided(self, affine: Affine) -> tuple[int, tuple[int, ...]]:
+        strides = [0] * len(self._group.extents)
+        for axis, stride in affine[1]:
+            strides[axis] = stride
+        return affine[0], tuple(strides)
+
+    def _array(self, buffer: int, capacity: int, renamed: bool = False) -> int:
+        self.sizes[buffer] = capacity
+        return self.arrays.setdefault((buffer, renamed), len(self.arrays))
+
+    def _store(self, node: Node, at: Coordinates) -> Store:
+        array = self._array(node.buffer, node.out.capacity, node in self._group.renamed)
+        offset, strides = self._strided(coordinates.address(node.out, at))
+        return Store(array, offset, strides, self._values[node, at])
+
+    def _load(self, read: Read, at: Coordinates, lookups: tuple[Lookup, ...] = ()) -> int:
+        self.loaded.add(read.buffer)
+        array = self._array(read.buffer, read.layout.capacity)
+        offset, strides = self._strided(coordinates.address(read.layout, at))
+        return self._steps.add(Load(read.layout.dtype, array, offset, strides, lookups))
+
+    def _cast(self, value: int, dtype: DType, node: Node) -> int:
+        if self._steps[value].dtype == dtype:
+            return value
+        return self._steps.add(Apply(dtype, CAST, (value,), node.signature.warns))
+
+    def _operand(self, node: Node, place: int, at: Coordinates) -> int:
+        operand, dtype = node.operands[place], node.work.loop[place]
+        if isinstance(operand, int):
+            if operand not in self._slots:
+                self._slots[operand] = len(self.scalars)
+                self.scalars.append(operand)
+            return self._steps.add(Scalar(dtype, self._slots[operand]))
+        value = None
+        if operand.source:
+            value = self._values.get((operand.source, coordinates.compose(operand.relation, at)))
+        return self._cast(self._load(operand, at) if value is None else value, dtype, node)
+
+    def _compute(self, node: Node, placement: Placement) -> int:
+        work, at, add = node.work, placement.at, self._steps.add
+        if work.kind is EMPTY:
+            return add(Undefined(work.result))
+        if work.kind is POSITION:
+            terms: Any = tuple(enumerate(work.detail))
+            return add(Position(INDEX, *self._strided(coordinates.combine(0, terms, at))))
+        if work.kind is WINDOW:
+            if not placement.bounds:
+                return self._operand(node, int(placement.bounds is None), at)
+            inside, outside = self._operand(node, 0, at), self._operand(node, 1, at)
+            return add(Window(work.result, placement.bounds, inside, outside))
+        if work.kind is GATHER:
+            lookups = [
+                Lookup(self._operand(node, place, at), extent, stride // work.result.itemsize)
+                for place, (extent, stride) in enumerate(work.detail, 1)
+            ]
+            return self._load(node.reads[0], at, tuple(lookups))
+        args = tuple([self._operand(node, place, at) for place in range(len(node.operands))])
+        assert work.op is not None
+        if work.kind is REDUCE:
+            return add(Reduce(work.result, work.op, args, placement.binds, node.signature.warns))
+        if work.op is CAST:
+            return args[0]
+        return add(Apply(work.result, work.op, args, node.signature.warns))

@@ -1,0 +1,157 @@
+"""The planner's entry point: a pure function from a tape's structure to its kernels."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, final
+
+from duarray._memory.buffer import OVERWRITE, READ, WRITE, Intent
+from duarray._planner import postpone
+from duarray._planner.dataflow import Dataflow, Node, is_blank
+from duarray._planner.estimates import Estimates
+from duarray._planner.lowering import Lowering
+from duarray._planner.schedule import Group, Schedule
+from duarray._planner.signature import WINDOW, Signature
+from duarray.backend import Apply, Kernel, Launch, Load, Reduce
+
+# How many cheap operations take as long as storing a value and loading it again.
+HOST_BUDGET, DEVICE_BUDGET = 4, 24
+MIN_STACKED = 3
+
+
+class Reason(enum.Enum):
+    EVERYTHING = "every live value is wanted"
+    OBSERVATION = "some values are wanted"
+    FULL = "the tape has reached its limit"
+
+    __hash__ = object.__hash__
+
+
+class Request(NamedTuple):
+    """All that a plan depends on, beside the tape's signatures and wiring."""
+
+    live: tuple[bool, ...]  # for each buffer, whether anything but the tape refers to it
+    reason: Reason
+    wanted: tuple[int, ...]
+    fleeting: tuple[int, ...]  # live, but probably only because they are a call's arguments
+    accelerated: bool
+
+
+class Argument(NamedTuple):
+    buffer: int
+    nbytes: int
+    intent: Intent
+    renamed: bool  # written to new memory, which then replaces the buffer's
+
+
+@final
+class Task:
+    """One kernel of a plan, and how to find its arguments."""
+
+    def __init__(self, group: Group) -> None:
+        lowering = Lowering(group)
+        self.kernel, self.scalars = lowering.kernel, lowering.scalars
+        self.device = group.device
+        self.line = group.stored[0][0].signature.line
+        whole = {node.buffer: node.out.whole for node, _ in group.stored if node not in group.renamed}
+        self.arguments: list[Argument] = []
+        for buffer, renamed in lowering.arrays:
+            intent = WRITE if buffer in whole else READ
+            if renamed or (whole.get(buffer) and buffer not in lowering.loaded):
+                intent = OVERWRITE
+            self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, renamed))
+        self.inputs = [n for n, given in enumerate(self.arguments) if given.intent is not OVERWRITE]
+        self.size = math.prod(self.kernel.shape)
+        self.work = _work(self.kernel)
+        self.releases: list[int] = []  # buffers that no later task touches
+        self.launches: dict[Any, Launch | str] = {}  # by device; or the reason it was declined
+
+    @property
+    def name(self) -> str:
+        steps = self.kernel.steps
+        names = dict.fromkeys(s.op.name for s in steps if type(s) is Apply or type(s) is Reduce)
+        return f"{'_'.join(list(names)[:4]) or 'copy'} over {self.kernel.shape}"
+
+
+def _work(kernel: Kernel) -> int:
+    """The kernel's cost on the host, in cheap operations on one element."""
+    sizes = {axes: math.prod([kernel.shape[axis] for axis in axes]) for axes in set(kernel.varies)}
+    total = sum(
+        math.prod([n for n, stride in zip(kernel.shape, store.strides, strict=True) if stride])
+        for store in kernel.stores
+    )
+    for step, axes in zip(kernel.steps, kernel.varies, strict=True):
+        if type(step) is Apply:
+            total += step.op.cost * sizes[axes]
+        elif type(step) is Reduce:
+            total += sizes[kernel.varies[step.args[0]]]
+        elif type(step) is Load:
+            total += sizes[axes]
+    return total
+
+
+class Plan(NamedTuple):
+    tasks: list[Task]
+    kept: list[int]  # the entries that stay on the tape
+    touched: list[int]  # the buffers that tasks use; numbers past the tape's are temporaries
+
+
+def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Request) -> Plan:
+    live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
+    cut = len(signatures)
+    if request.reason is Reason.FULL:
+        cut = postpone.cut_point(signatures, wiring, request.live)
+        layouts = [layout for s in signatures[:cut] for layout in (s.out, *s.work.operands)]
+        live.update(wiring[len(layouts) - layouts.count(None) :])
+    budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
+    no_window: set[int] = set()
+    while True:
+        flow = Dataflow(signatures[:cut], wiring, len(request.live), no_window)
+        estimates = Estimates(flow.nodes, budget)
+        staying: dict[int, set[int]] = {}
+        if request.reason is not Reason.EVERYTHING:
+            observing = request.reason is Reason.OBSERVATION
+            staying = postpone.postponed(
+                flow, estimates, live, request.wanted, request.fleeting, observing=observing
+            )
+        for buffer in live.difference(staying):
+            for node in flow.visible.get(buffer, ()):
+                node.pinned = True
+        schedule = Schedule(flow.nodes, estimates, budget)
+        wasteful = _wasteful_windows(flow.nodes, schedule)
+        if not wasteful:
+            break
+        no_window |= wasteful
+    tasks = [Task(group) for group in reversed(schedule.groups)]
+    last_task = {argument.buffer: task for task in tasks for argument in task.arguments}
+    for buffer, task in last_task.items():
+        task.releases.append(buffer)
+    kept = set(range(cut, len(signatures)))
+    for buffer, entries in staying.items():
+        if flow.visible[buffer][0] not in schedule.home:
+            kept |= entries
+    return Plan(tasks, sorted(kept), list(last_task))
+
+
+def _wasteful_windows(nodes: list[Node], schedule: Schedule) -> set[int]:
+    """The entries of stored windows that would do less as stores in place."""
+    wasteful: set[int] = set()
+    for node in nodes:
+        if node.work.kind is not WINDOW or node not in schedule.home:
+            continue
+        chain = [node]
+        while (below := chain[-1].reads[1].source) and below.work.kind is WINDOW:
+            if below in schedule.home:
+                break
+            chain.append(below)
+        pieces = [window.reads[0].source.out for window in chain if window.reads[0].source]
+        if below is None or below in schedule.home:
+            # The rest of the buffer is already in memory, and is copied only to avoid a race.
+            covered = sum(piece.size for piece in pieces)
+            if node not in schedule.home[node].renamed or 2 * covered < node.out.size:
+                wasteful.update(window.entry for window in chain)
+        elif is_blank(below) and len(pieces) >= MIN_STACKED and len({p.shape for p in pieces}) == 1:
+            wasteful.update(window.entry for window in chain)  # side by side, they share work
+    return wasteful

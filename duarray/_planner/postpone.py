@@ -1,0 +1,113 @@
+"""Decides what a flush leaves on the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence, Set
+
+from duarray._planner.dataflow import Dataflow, Node
+from duarray._planner.estimates import Estimates
+from duarray._planner.signature import EMPTY, Signature
+
+MAX_POSTPONED = 32
+CHEAP_TO_REPEAT = 4
+
+
+def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequence[bool]) -> int:
+    """Where to cut a full tape: where the fewest bytes cross, and the tape starts over.
+
+    Between two turns of a loop only its state is alive, so each cut lands on the same point of
+    the body and the same kernels serve every time.
+    """
+    count = len(signatures)
+    first: dict[int, int] = {}
+    last: dict[int, int] = {}
+    sizes: dict[int, int] = {}
+    mentions = iter(wiring)
+    for entry, signature in enumerate(signatures):
+        for place, layout in enumerate((signature.out, *signature.work.operands)):
+            if layout is not None:
+                buffer = next(mentions)
+                last[buffer], sizes[buffer] = entry, layout.capacity
+                if not place and signature.fresh:
+                    first[buffer] = entry
+    change = [0] * (count + 2)
+    for buffer, born in first.items():
+        change[born + 1] += sizes[buffer]
+        change[(count if live[buffer] else last[buffer]) + 1] -= sizes[buffer]
+    crossing = [0] * (count + 1)
+    for point in range(1, count + 1):
+        crossing[point] = crossing[point - 1] + change[point]
+    candidates = range(count // 2, count)
+    least = min(crossing[point] for point in candidates)
+
+    def repeats(point: int) -> bool:
+        return signatures[point:] == signatures[: count - point]
+
+    return max((p for p in candidates if crossing[p] == least), key=lambda p: (repeats(p), p))
+
+
+def postponed(
+    flow: Dataflow,
+    estimates: Estimates,
+    live: Set[int],
+    wanted: Container[int],
+    fleeting: Container[int],
+    *,
+    observing: bool,
+) -> dict[int, set[int]]:
+    """The live buffers that need not be stored now, each with the entries that would make it.
+
+    Those are values much larger than their inputs and, when a value is being observed, ones that
+    are as cheap to compute again as to load, and the `fleeting` operands of the observation. The
+    guess loses when a fleeting operand is used again: it is then computed twice.
+    """
+    last_write = {node.buffer: node.number for node in flow.nodes}
+    staying: dict[int, set[int]] = {}
+    room = MAX_POSTPONED
+    for buffer in sorted((live & flow.born), key=last_write.__getitem__):
+        writes = flow.visible[buffer]
+        node = writes[0]
+        if buffer in wanted or len(writes) > 1 or node.work.kind is EMPTY:
+            continue
+        cheap = estimates.cost[node.number] <= CHEAP_TO_REPEAT
+        if not (buffer in fleeting or cheap):
+            continue
+        recipe = _recipe(node, flow, live, staying, last_write)
+        if recipe is None or len(recipe[0]) > room:
+            continue
+        entries, inputs = recipe
+        as_small = sum(inputs.values()) <= node.out.capacity and inputs.keys() <= live
+        if buffer in fleeting or estimates.expands(node) or (observing and as_small):
+            staying[buffer] = entries
+            room -= len(entries)
+    return staying
+
+
+def _recipe(
+    result: Node,
+    flow: Dataflow,
+    live: Set[int],
+    staying: Container[int],
+    last_write: dict[int, int],
+) -> tuple[set[int], dict[int, int]] | None:
+    """The entries that make `result` from memory that the flush leaves as it is, and that memory."""
+    found, waiting = {result}, [result]
+    inputs: dict[int, int] = {}
+    while waiting:
+        node = waiting.pop()
+        for read in node.reads:
+            buffer = read.buffer
+            own = buffer == result.buffer
+            if not own and last_write.get(buffer, -1) > node.number and buffer in live:
+                return None
+            if buffer in flow.born and (own or buffer in staying or buffer not in live):
+                fresh = set([read.source] if read.source else read.needs) - found
+                found |= fresh
+                waiting.extend(fresh)
+            elif buffer in last_write and buffer not in live:
+                return None  # the flush may skip the writes to a buffer that nobody holds
+            else:
+                inputs[buffer] = read.layout.capacity
+        if len(found) > MAX_POSTPONED:
+            return None
+    return {node.entry for node in found}, inputs

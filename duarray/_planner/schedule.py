@@ -1,0 +1,334 @@
+"""Puts nodes into kernels, from the end of the tape backwards.
+
+When a node's turn comes, all its readers are placed. It is computed inside each of them if that
+is allowed and cheap. Otherwise it is stored: by a kernel that exists, or by a new one that runs
+before all the others. A node is stored because
+
+- its buffer is still referenced, or is read in a way that is not index arithmetic;
+- a reader runs after something has overwritten the node's operands;
+- it is costly, and a broadcast or several readers would repeat it;
+- it is a reduction that does not match the reader's loops;
+- the reader is full.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple, final
+
+from duarray._memory.layout import Layout, Shape, overlap
+from duarray._planner import coordinates
+from duarray._planner.coordinates import ZERO, Bounds, Coordinates, along, axes_of
+from duarray._planner.dataflow import Node, Read, is_blank
+from duarray._planner.estimates import (
+    SHORT_REDUCTION,
+    Estimates,
+    reduced_dimensions,
+    reduced_extents,
+)
+from duarray._planner.signature import GATHER, REDUCE, WINDOW
+
+MAX_KERNEL_NODES = 400
+MAX_ARGUMENT_BYTES = 3000
+MAX_SIBLING_SEARCH = 4
+SHORT_AXIS = 4
+MIN_ROWS, MAX_ROW_LENGTH = 128, 1 << 16
+TINY = 4096
+
+
+class Use(NamedTuple):
+    """A reader evaluates the node at `at`, within loops over the axes `around`."""
+
+    around: frozenset[int]
+    guarded: bool  # only inside a window
+
+
+class Placement(NamedTuple):
+    at: Coordinates  # for the node's whole iteration shape, reduced axes included
+    binds: tuple[int, ...] = ()
+    bounds: Bounds | None = ()
+
+
+@final
+class Group:
+    """A kernel under construction. A greater `rank` runs earlier."""
+
+    def __init__(self, rank: int, node: Node) -> None:
+        self.rank, self.device = rank, node.signature.device
+        self.extents: list[int] = []
+        self.outer: tuple[int, ...] = ()
+        self.inner: tuple[int, ...] = ()
+        self.unrolled: frozenset[int] = frozenset()
+        self.placed: dict[tuple[Node, Coordinates], Placement] = {}
+        self.stored: list[tuple[Node, Coordinates]] = []
+        self.renamed: set[Node] = set()  # stores that go to new memory
+        self.arguments: dict[object, int] = {}
+        self.argument_bytes = 0
+        self.family = 0
+        self._serial: dict[tuple[int, int], int] = {}
+
+    def new_axes(self, extents: Shape) -> tuple[int, ...]:
+        self.extents.extend(extents)
+        return tuple(range(len(self.extents) - len(extents), len(self.extents)))
+
+    def serial_axes(self, extents: Shape, taken: frozenset[int]) -> tuple[int, ...]:
+        """Axes for a short reduction. Siblings get the same ones, and so share their operands."""
+        axes: list[int] = []
+        for extent in extents:
+            copy = 0
+            while (axis := self._serial.get((extent, copy))) in taken or axis in axes:
+                copy += 1
+            if axis is None:
+                axis = self._serial[extent, copy] = self.new_axes((extent,))[0]
+            axes.append(axis)
+        return tuple(axes)
+
+    def shape_of(self, axes: tuple[int, ...] | frozenset[int]) -> Shape:
+        return tuple([self.extents[axis] for axis in axes])
+
+    def is_full(self) -> bool:
+        return len(self.placed) >= MAX_KERNEL_NODES or self.argument_bytes >= MAX_ARGUMENT_BYTES
+
+
+class Change(NamedTuple):
+    """What a group's loops must become for a node to be computed in it."""
+
+    demote: tuple[int, ...] = ()  # outer axes that turn into the inner ones
+    unroll: frozenset[int] = frozenset()
+    sweep: bool = False  # the node reduces over the inner axes
+    repeated: bool = False  # a broadcast will compute it many times
+
+
+def _moving_dimensions(out: Layout) -> list[int]:
+    moving = [d for d, extent in enumerate(out.shape) if extent != 1]
+    return sorted(moving, key=lambda d: -abs(out.strides[d]))
+
+
+def _spread(out: Layout, axes: tuple[int, ...]) -> Coordinates:
+    at = [ZERO] * len(out.shape)
+    for dimension, axis in zip(_moving_dimensions(out), axes, strict=True):
+        at[dimension] = along(axis)
+    return tuple(at)
+
+
+class Schedule:
+    def __init__(self, nodes: list[Node], estimates: Estimates, budget: int) -> None:
+        """`budget` is how many cheap operations cost as much as storing and loading a value."""
+        self.groups: list[Group] = []
+        self.home: dict[Node, Group] = {}  # where each stored node is stored
+        self._estimates, self._budget = estimates, budget
+        self._uses: dict[Node, dict[tuple[Group, Coordinates], Use]] = defaultdict(dict)
+        self._loaded_by: dict[Node, int] = {}  # the rank of the first kernel that loads it
+        self._stores: dict[int, list[tuple[Group, Node, Coordinates]]] = defaultdict(list)
+        for node in reversed(nodes):
+            uses = self._uses.pop(node, {})
+            needed = node.pinned or node in self._loaded_by
+            if is_blank(node):
+                for group, at in uses:
+                    group.placed[node, at] = Placement(at)
+            elif needed or (uses and not self._inline(node, uses)):
+                self._store(node, uses)
+
+    def _inline(self, node: Node, uses: dict[tuple[Group, Coordinates], Use]) -> bool:
+        cost = self._estimates.cost[node.number]
+        kernels = {group for group, _ in uses}
+        if node.work.kind is WINDOW:  # each piece of a window counts only where it applies
+            cost = max(cost, 1)
+        if len(uses) > 1:
+            extra = (len(uses) - 1) * cost
+            expands = self._estimates.expands(node)
+            if extra > self._budget * (2 if expands else 1):
+                return False
+            if len(kernels) > 1 and self._estimates.input_bytes(node) > node.out.capacity:
+                return False
+        changes = []
+        for (group, at), use in uses.items():
+            change = self._fit(node, group, at, use)
+            if change is None or (change.repeated and cost > self._budget // 4):
+                return False
+            reshapes = change.demote or (change.sweep and not group.inner)
+            if (reshapes and len(uses) > 1) or not self._is_safe(node, group, at):
+                return False
+            changes.append(change)
+        for ((group, at), use), change in zip(uses.items(), changes, strict=True):
+            self._place(node, group, at, use, change)
+        return True
+
+    def _fit(self, node: Node, group: Group, at: Coordinates, use: Use) -> Change | None:
+        """How the group's loops can hold the node, if they can."""
+        if group.is_full() or group.device is not node.signature.device:
+            return None
+        work = node.work
+        if work.kind is WINDOW and any(len(terms) > 1 for _, terms in at):
+            return None
+        free, outer = axes_of(at), frozenset(group.outer)
+        missing = use.around - free - group.unrolled
+        per_row = free <= outer and not use.guarded
+        row = self._estimates.row[node.number]
+        change = Change()
+        if per_row and group.inner and missing <= set(group.inner):
+            second_sweep = missing and work.kind is REDUCE
+            if second_sweep and not (row and self._has_rows(group, group.inner)):
+                return None
+        elif missing and per_row and row and (tail := self._row_axes(group, missing, row)):
+            change = Change(demote=tail)
+        elif missing:
+            short = math.prod(group.shape_of(missing | group.unrolled)) <= SHORT_AXIS
+            if short and missing <= outer and self._estimates.cost[node.number] > 2:
+                change = Change(unroll=missing)
+            elif work.kind is REDUCE:
+                return None
+            else:
+                change = Change(repeated=True)
+        if work.kind is not REDUCE:
+            return change
+        extents = reduced_extents(node)
+        if use.guarded:
+            return None
+        if change.demote or (per_row and group.inner and group.shape_of(group.inner) == extents):
+            return change._replace(sweep=True)
+        if math.prod(extents) <= SHORT_AXIS:
+            return change
+        if per_row and not group.inner:
+            return change._replace(sweep=True)
+        return change if math.prod(extents) <= SHORT_REDUCTION else None
+
+    def _has_rows(self, group: Group, row_axes: tuple[int, ...]) -> bool:
+        """Whether whole rows are a fair unit of work: many of them, each short and compact."""
+        length = math.prod(group.shape_of(row_axes))
+        rows = math.prod([group.extents[a] for a in group.outer if a not in row_axes])
+        return length * rows <= TINY or (rows >= MIN_ROWS and length <= MAX_ROW_LENGTH)
+
+    def _row_axes(self, group: Group, missing: frozenset[int], row: Shape) -> tuple[int, ...]:
+        tail = group.outer[-len(missing) :]
+        fits = not group.inner and set(tail) == missing and group.shape_of(tail) == row
+        long_enough = math.prod(row) > SHORT_AXIS
+        return tail if fits and long_enough and self._has_rows(group, tail) else ()
+
+    def _is_safe(self, node: Node, group: Group, at: Coordinates) -> bool:
+        """Whether the node's operands still hold their values when `group` runs."""
+        return all(
+            other is group and writer.out.whole
+            for other, writer in self._overwriters(node, group, at)
+        )
+
+    def _overwriters(self, node: Node, group: Group, at: Coordinates) -> list[tuple[Group, Node]]:
+        """Later writes to the node's operands that run before `group`, or race with it."""
+        found = []
+        for place, read in enumerate(node.reads):
+            anywhere = node.work.kind is GATHER and not place
+            for other, writer, stored_at in self._stores.get(read.buffer, ()):
+                if other.rank < group.rank or not (anywhere or overlap(writer.out, read.layout)):
+                    continue
+                if other is not group or anywhere or not _same_cell(read, at, writer, stored_at):
+                    found.append((other, writer))
+        return found
+
+    def _store(self, node: Node, uses: dict[tuple[Group, Coordinates], Use]) -> None:
+        group, at, change = self._join(node, uses) or self._open(node)
+        self.home[node] = group
+        group.stored.append((node, at))
+        group.family |= self._estimates.family[node.number]
+        self._stores[node.buffer].append((group, node, at))
+        self._place(node, group, at, Use(axes_of(at) | set(group.outer), False), change)
+
+    def _open(self, node: Node) -> tuple[Group, Coordinates, Change]:
+        group = Group(len(self.groups), node)
+        self.groups.append(group)
+        shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
+        group.outer = group.new_axes(shape)
+        sweep = node.work.kind is REDUCE and math.prod(reduced_extents(node)) > SHORT_AXIS
+        return group, _spread(node.out, group.outer), Change(sweep=sweep)
+
+    def _join(
+        self, node: Node, uses: dict[tuple[Group, Coordinates], Use]
+    ) -> tuple[Group, Coordinates, Change] | None:
+        """An existing kernel that can store the node: its first reader, or a relative."""
+        later = [g.rank for g, w, _ in self._stores[node.buffer] if overlap(w.out, node.out)]
+        after = max([self._loaded_by.get(node, -1), *later])
+        first_use = max([group.rank for group, _ in uses], default=-1)
+        shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
+        family = self._estimates.family[node.number]
+        lowest = max(after + 1, first_use, len(self.groups) - MAX_SIBLING_SEARCH)
+        for group in self.groups[lowest:]:
+            reads_at = [at for other, at in uses if other is group]
+            related = reads_at or group.family & family or node.out.size <= TINY
+            for axes in dict.fromkeys([group.outer + group.inner, group.outer]) if related else ():
+                if group.shape_of(axes) != shape:
+                    continue
+                at = _spread(node.out, axes)
+                if any(other != at for other in reads_at):
+                    continue
+                change = self._fit(node, group, at, Use(frozenset(axes), False))
+                # Sharing a kernel is not worth giving every element a loop to itself.
+                poor = node.work.kind is REDUCE and change and not change.sweep and not reads_at
+                if change and not poor and self._is_safe(node, group, at):
+                    return group, at, change
+        return None
+
+    def _place(self, node: Node, group: Group, at: Coordinates, use: Use, change: Change) -> None:
+        group.renamed.update([writer for _, writer in self._overwriters(node, group, at)])
+        group.unrolled |= change.unroll
+        if change.demote:
+            group.outer, group.inner = group.outer[: -len(change.demote)], change.demote
+        around, outer = use.around, frozenset(group.outer)
+        if not use.guarded and axes_of(at) <= outer:
+            around &= outer.union(group.inner)  # it is computed ahead of any short loop
+        placement = Placement(at)
+        if node.work.kind is REDUCE:
+            placement = self._bind(node, group, at, around, change.sweep)
+            around |= set(placement.binds)
+        elif node.work.kind is WINDOW:
+            bounds = coordinates.window_bounds(node.work.detail, node.work.shape, at, group.extents)
+            placement = Placement(at, bounds=bounds)
+        group.placed[node, at] = placement
+        group.argument_bytes -= group.arguments.pop((node, at), 0) * (node not in self.home)
+        for place, operand in enumerate(node.operands):
+            own = Use(around, use.guarded)
+            if node.work.kind is WINDOW:
+                if placement.bounds is None if place == 0 else placement.bounds == ():
+                    continue
+                if place == 0 and placement.bounds:
+                    thin = {axis for axis, start, stop in placement.bounds if stop - start == 1}
+                    own = Use(around - thin, True)
+            self._pass_on(operand, group, placement.at, own)
+
+    def _bind(
+        self, node: Node, group: Group, at: Coordinates, around: frozenset[int], sweep: bool
+    ) -> Placement:
+        extents = reduced_extents(node)
+        if sweep and not group.inner:
+            group.inner = group.new_axes(extents)
+        axes = group.inner if sweep else group.serial_axes(extents, around | axes_of(at))
+        full = list(at)
+        for dimension, axis in zip(reduced_dimensions(node), axes, strict=True):
+            full[dimension] = along(axis)
+        return Placement(tuple(full), axes)
+
+    def _pass_on(self, operand: Read | int, group: Group, at: Coordinates, use: Use) -> None:
+        key: object
+        if isinstance(operand, int):
+            key, size = operand, 16
+        else:
+            size = 16 + 8 * len(group.extents)
+            if operand.source:
+                key = operand.source, coordinates.compose(operand.relation, at)
+                uses = self._uses[operand.source]
+                if known := uses.get((group, key[1])):
+                    use = Use(known.around | use.around, known.guarded or use.guarded)
+                uses[group, key[1]] = use
+            else:
+                key = operand.buffer, operand.layout, at
+            for write in operand.needs:
+                self._loaded_by[write] = max(group.rank, self._loaded_by.get(write, -1))
+        if key not in group.arguments:
+            group.arguments[key] = size
+            group.argument_bytes += size
+
+
+def _same_cell(read: Read, at: Coordinates, writer: Node, stored_at: Coordinates) -> bool:
+    """Whether each position loads exactly the element that it stores."""
+    if read.layout.dtype != writer.out.dtype:
+        return False
+    return coordinates.address(read.layout, at) == coordinates.address(writer.out, stored_at)

@@ -1,0 +1,110 @@
+"""The DUARRAY_* environment variables, read and checked once at import."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_SWITCH = {
+    **dict.fromkeys(("1", "true", "on", "yes"), True),
+    **dict.fromkeys(("0", "false", "off", "no"), False),
+}
+_UNITS = {"": 1, "b": 1}
+for _power, _prefix in enumerate("kmgt", 1):
+    _UNITS |= {_prefix: 1024**_power, f"{_prefix}ib": 1024**_power, f"{_prefix}b": 1000**_power}
+
+
+class MemoryLimit(NamedTuple):
+    """A number of bytes, or a share of the device's memory."""
+
+    amount: float
+    is_share: bool
+
+    def of(self, total: int) -> int:
+        return int(self.amount * total if self.is_share else self.amount)
+
+
+def _read(name: str, default: T, parse: Callable[[str], T], accepts: str) -> T:
+    text = os.environ.get(name, "")
+    if not text.strip():
+        return default
+    try:
+        return parse(text.strip().lower())
+    except (ValueError, KeyError, OverflowError):
+        raise ValueError(f"{name}={text!r} is not valid: it accepts {accepts}.") from None
+
+
+def _matching(pattern: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(text)
+        return text
+
+    return parse
+
+
+def _whole_number(least: int, most: float = math.inf) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        number = float(text)
+        if number != int(number) or not least <= number <= most:
+            raise ValueError(text)
+        return int(number)
+
+    return parse
+
+
+def parse_memory(text: str) -> MemoryLimit:
+    number = text.rstrip("kmgtib% ")
+    unit, amount = text[len(number) :].strip(), float(number)
+    if not 0 < amount < math.inf or (unit == "%" and amount > 100):
+        raise ValueError(text)
+    if unit == "%":
+        return MemoryLimit(amount / 100, is_share=True)
+    return MemoryLimit(amount * _UNITS[unit], is_share=False)
+
+
+def _debug_level(text: str) -> int:
+    return int(_SWITCH[text]) if text in _SWITCH else _whole_number(0, 3)(text)
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)  # beyond this, tiles queue for the interpreter lock
+
+
+class Settings:
+    def __init__(self) -> None:
+        self.device = _read(
+            "DUARRAY_DEVICE",
+            "auto",
+            _matching(r"auto|cpu|[a-z_]\w*(:\d+)?"),
+            "auto, cpu, cuda, cuda:N, sim or sim:N",
+        )
+        self.backend: str | None = _read(
+            "DUARRAY_BACKEND", None, _matching(r"[\w.-]+"), "cupy, numpy, sim or a plug-in's name"
+        )
+        self.min_size = _read(
+            "DUARRAY_MIN_SIZE", 65_536, _whole_number(0), "a number of elements, such as 0 or 1e6"
+        )
+        self.fallback = _read(
+            "DUARRAY_FALLBACK", "allow", _matching("allow|warn|raise"), "allow, warn or raise"
+        )
+        self.fuse = _read("DUARRAY_FUSE", True, _SWITCH.__getitem__, "1, 0, true, false, on or off")
+        self.threads = _read(
+            "DUARRAY_NUM_THREADS",
+            _default_threads(),
+            _whole_number(1, 1024),
+            "a whole number from 1 to 1024",
+        )
+        self.memory_limit: MemoryLimit | None = _read(
+            "DUARRAY_MEMORY_LIMIT", None, parse_memory, "a size such as 1e9, 500MB, 2GiB or 50%"
+        )
+        self.debug = _read("DUARRAY_DEBUG", 0, _debug_level, "0, 1, 2, 3, on or off")
+
+
+settings = Settings()

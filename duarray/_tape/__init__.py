@@ -1,0 +1,1 @@
+"""Deferred work: recording it, deciding where it runs, and running it exactly once."""

@@ -1,0 +1,82 @@
+"""Runs a backend's library routine, such as a matrix product or a sort, on finished values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from duarray import _events
+from duarray._memory import layout as layouts
+from duarray._memory import sharing
+from duarray._memory.buffer import READ, Buffer, DeviceCopy, evict_one, new_buffer
+from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
+from duarray._memory.layout import Layout
+from duarray._tape import placement, tape
+from duarray.backend import DeclinedError, DeviceArray
+
+
+class View(NamedTuple):
+    buffer: Buffer
+    layout: Layout
+
+
+def may_offload(device: Device, size: int) -> bool:
+    """False where the work is sure to run on the host, so that nothing need be prepared for it."""
+    if device is not AUTO:
+        return device.accelerator is not None
+    return bool(offload_target(start=False) or placement.choose(device, (), size, size)[0])
+
+
+def choose_place(views: Sequence[View], device: Device, size: int, work: int) -> Accelerator | None:
+    """Finish the operands, and say where work on them should run."""
+    buffers = list(dict.fromkeys([view.buffer for view in views]))
+    with tape.lock:
+        tape.compute(buffers)
+        place, rent = placement.choose(device, buffers, size, work)
+        for buffer in buffers:
+            buffer.rent = rent
+    return place
+
+
+def call(
+    place: Accelerator, device: Device, name: str, args: Sequence[Any], options: Mapping[str, Any]
+) -> list[View] | View:
+    """Call the routine with a `DeviceArray` for each `View`. May raise `DeclinedError`."""
+    buffers = [item.buffer for item in (*args, *options.values()) if type(item) is View]
+
+    def on_device(item: Any) -> Any:
+        if type(item) is not View:
+            return item
+        layout, memory = item.layout, item.buffer.acquire(place, READ, buffers)
+        return DeviceArray(memory, layout.dtype, layout.shape, layout.strides, layout.offset)
+
+    with tape.lock:
+        tape.compute(buffers)
+        try:
+            while True:
+                try:
+                    keywords = {key: on_device(item) for key, item in options.items()}
+                    result = place.backend.call(place.index, name, [*map(on_device, args)], keywords)
+                    break
+                except MemoryError as error:
+                    if not evict_one(place, buffers):
+                        raise DeclinedError(str(error)) from error
+        finally:
+            for buffer in buffers:
+                if buffer.aliases and sharing.is_shared(buffer):
+                    sharing.distrust_device_copy(buffer)
+        _events.report("kernel", 1, f"{name} on {place.name}")
+        single = type(result) is DeviceArray
+        views = [_adopt(place, device, part) for part in ([result] if single else result)]
+        while place.limit is not None and place.used > place.limit and evict_one(place, ()):
+            pass
+    _events.release_warnings()
+    tape.note_allocation(sum(view.buffer.nbytes for view in views))
+    return views[0] if single else views
+
+
+def _adopt(place: Accelerator, device: Device, array: DeviceArray) -> View:
+    nbytes = layouts.span(array.shape, array.strides, array.dtype.itemsize, array.offset)[1]
+    buffer = new_buffer(nbytes, device)
+    buffer.replace(place, DeviceCopy(place, array.memory, nbytes))
+    return View(buffer, layouts.make(array.dtype, array.shape, array.strides, array.offset, nbytes))

@@ -1,0 +1,100 @@
+"""Appends work to the tape, under the floating-point error state of the line that wrote it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+import numpy
+
+from duarray import _events
+from duarray._memory import sharing
+from duarray._memory.buffer import DEVICE, Buffer, new_buffer
+from duarray._memory.devices import Device
+from duarray._memory.layout import Layout
+from duarray._planner.signature import Signature, Work
+from duarray._settings import settings
+from duarray._tape import placement, tape
+
+MAX_SIGNATURES = 32_768
+PROBED_BYTES = 1 << 32
+
+
+@final
+class ErrorModes:
+    """One combination of `errstate` settings."""
+
+    def __init__(self, modes: dict[str, Any]) -> None:
+        self.warns = frozenset([kind for kind, mode in modes.items() if mode == "warn"])
+        self.deferrable = all(mode in ("warn", "ignore") for mode in modes.values())
+
+
+def _errstate_reader() -> Callable[[], object]:
+    """Something quick whose result keeps its identity for as long as `errstate` is unchanged."""
+    variable = getattr(numpy._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+    return object if variable is None else variable.get  # type: ignore[no-any-return]
+
+
+errstate_token = _errstate_reader()
+_all_modes: dict[tuple[Any, ...], ErrorModes] = {}
+_signatures: dict[tuple[Any, ...], Signature] = {}
+_latest: tuple[object, ErrorModes] = (None, ErrorModes({}))
+shortcut: list[tuple[object, ErrorModes]] = [_latest]
+"""The token under which operators may append to the tape by themselves, and its modes."""
+
+
+def error_modes() -> ErrorModes:
+    global _latest
+    token, latest = errstate_token(), _latest
+    if token is not latest[0]:
+        modes = numpy.geterr()
+        latest = _latest = token, _all_modes.setdefault(tuple(modes.values()), ErrorModes(modes))
+    # While somebody listens, every op takes the long way, which looks up its source line.
+    shortcut[0] = (None, latest[1]) if _events.listeners else latest
+    return latest[1]
+
+
+def should_defer(
+    size: int, device: Device, reads: Sequence[Buffer], target: Buffer | None = None
+) -> bool:
+    """Whether an op goes on the tape, rather than straight to NumPy."""
+    if size >= settings.min_size or device.accelerator is not None:
+        return True
+    away = [b for b in reads if b.state is DEVICE or tape.is_pending(b, readers_too=False)]
+    if target is not None and (target.state is DEVICE or tape.is_pending(target, readers_too=True)):
+        away.append(target)
+    if not away:
+        return False
+    if any(entry[0].size >= settings.min_size for entry in tape.entries[-1:]):
+        placement.account.small_streak = 0
+    return placement.small_op_stays(away)
+
+
+def signature_for(work: Work, out: Layout, fresh: bool, device: Device) -> Signature:
+    key = (work, out, fresh, device, error_modes().warns, _line())
+    signature = _signatures.get(key)
+    if signature is None:
+        if fresh and out.capacity >= PROBED_BYTES:
+            numpy.empty(out.shape, out.dtype)  # touches nothing, and raises NumPy's MemoryError
+        if len(_signatures) >= MAX_SIGNATURES:
+            _signatures.clear()
+        signature = _signatures[key] = Signature(*key)
+    return signature
+
+
+def _line() -> _events.Line | None:
+    return _events.user_line() if _events.listeners else None
+
+
+def append(signature: Signature, operands: Sequence[Any], target: Buffer | None = None) -> Buffer:
+    """Record one op, and give its output buffer. The target must not be shared."""
+    if target is None:
+        target = new_buffer(signature.nbytes, signature.device)
+    tape.entries.append((signature, target, *operands))
+    for operand in operands:
+        # Outside code may change a shared operand as soon as this statement returns.
+        if type(operand) is Buffer and operand.aliases and sharing.is_shared(operand):
+            tape.release(operand)
+    if len(tape.entries) >= tape.MAX_ENTRIES:
+        tape.make_room()
+    return target

@@ -1,0 +1,105 @@
+"""Runs a plan's kernels in order. A run that fails or is interrupted goes on where it stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from duarray import _events
+from duarray._memory import devices, sharing
+from duarray._memory.buffer import READ, Buffer, allocate, new_buffer
+from duarray._memory.devices import Accelerator
+from duarray._planner.plan import Plan, Task
+from duarray._tape import placement
+from duarray.backend import DeclinedError, Launch
+
+
+class Run:
+    def __init__(self, plan: Plan, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
+        self._tasks, self._scalars, self._next = plan.tasks, scalars, 0
+        # Only what a kernel touches is held, so that dead inputs are freed as the run goes.
+        self._buffers = {n: buffers[n] for n in plan.touched if n < len(buffers)}
+
+    def step(self) -> bool:
+        """Run the next kernel, if there is one."""
+        if self._next == len(self._tasks):
+            return False
+        task = self._tasks[self._next]
+        buffers = []
+        for argument in task.arguments:
+            if argument.buffer not in self._buffers:
+                self._buffers[argument.buffer] = new_buffer(argument.nbytes, task.device)
+            buffers.append(self._buffers[argument.buffer])
+        _events.running_line = task.line
+        try:
+            _execute(task, buffers, list(map(self._scalars.__getitem__, task.scalars)))
+            self._next += 1
+            for number in task.releases:
+                del self._buffers[number]
+        finally:
+            _events.running_line = None
+        return True
+
+
+def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
+    inputs = [buffers[place] for place in task.inputs]
+    place, rent = placement.choose(task.device, inputs, task.size, task.work)
+    shared = [buffer for buffer in buffers if buffer.aliases]
+    if shared and any(
+        buffer.aliases and argument.intent is not READ
+        for buffer, argument in zip(buffers, task.arguments, strict=True)
+    ):
+        place = None
+    if place is not None:
+        try:
+            _launch(task, place, buffers, scalars)
+        except (DeclinedError, MemoryError) as reason:
+            _events.report("fallback", 1, f"kernel: {reason}")
+            place = None
+        finally:
+            for buffer in shared:
+                sharing.distrust_device_copy(buffer)
+    if place is None:
+        _launch(task, None, buffers, scalars)
+    for buffer in buffers:
+        if buffer.rent != rent:
+            buffer.rent = rent
+
+
+def _prepared(task: Task, place: Accelerator | None) -> Launch:
+    launch = task.launches.get(place)
+    if launch is None:
+        backend, index = (place.backend, place.index) if place else (devices.host_backend(), 0)
+        try:
+            launch = backend.prepare(index, task.kernel)
+        except DeclinedError as reason:
+            launch = str(reason)
+        task.launches[place] = launch
+    elif place and _events.listeners:
+        _events.report("cache_hit")
+    if isinstance(launch, str):
+        raise DeclinedError(launch)
+    return launch
+
+
+def _launch(task: Task, place: Accelerator | None, buffers: list[Buffer], scalars: list[Any]) -> None:
+    launch = _prepared(task, place)
+    memories: list[Any] = []
+    replacements = []
+    for buffer, argument in zip(buffers, task.arguments, strict=True):
+        if not argument.renamed:
+            memories.append(buffer.acquire(place, argument.intent, buffers))
+        elif place is None:
+            memories.append(numpy.empty(argument.nbytes, numpy.uint8))
+            replacements.append((buffer, memories[-1]))
+        else:
+            copy = allocate(place, argument.nbytes, buffers)
+            memories.append(copy.memory)
+            replacements.append((buffer, copy))
+    launch(memories, scalars)
+    for buffer, memory in replacements:
+        buffer.replace(place, memory)
+    if _events.listeners:
+        _events.report("kernel", 1, f"{task.name} on {place.name if place else 'cpu'}")

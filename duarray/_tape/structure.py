@@ -1,0 +1,129 @@
+"""Reads the structure of some tape entries, and finds the plan for it.
+
+This runs over every op of a program, so its loops are left to `map` and `itemgetter`.
+"""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, count
+from typing import Any
+
+from duarray._memory.buffer import Buffer
+from duarray._planner.plan import Plan, Request, plan
+from duarray._planner.signature import Signature
+
+Entry = tuple[Any, ...]
+Picker = Callable[[Sequence[Any]], Sequence[Any]]
+
+MAX_CACHED_ENTRIES = 100_000
+_signature_of = operator.itemgetter(0)
+
+
+def picker(places: Sequence[int]) -> Picker:
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+class _Form:
+    """What follows from a sequence of signatures alone."""
+
+    def __init__(self, signatures: tuple[Signature, ...]) -> None:
+        buffers: list[int] = []
+        scalars: list[int] = []
+        place = count()
+        for signature in signatures:
+            next(place)
+            buffers.append(next(place))
+            for layout in signature.work.operands:
+                (scalars if layout is None else buffers).append(next(place))
+        self.pick_buffers, self.pick_scalars = picker(buffers), picker(scalars)
+        self.wirings: dict[tuple[int, ...], _Wiring] = {}
+
+
+class _Wiring:
+    """Which mentions are of the same buffer, given for each the place of its first mention."""
+
+    def __init__(self, first_mentions: tuple[int, ...]) -> None:
+        numbers = dict(zip(dict.fromkeys(first_mentions), count(), strict=False))
+        self.numbers = [numbers[first] for first in first_mentions]
+        self.references = [_UNREFERENCED] * len(numbers)
+        for number in self.numbers:
+            self.references[number] += 1
+        self.plans: dict[Request, Plan] = {}
+
+
+def _count_unreferenced() -> int:
+    """What `Batch.live` counts for a buffer that only its list holds."""
+    return next(map(sys.getrefcount, [Buffer()]))
+
+
+_UNREFERENCED = _count_unreferenced()
+_forms: dict[tuple[Signature, ...], _Form] = {}
+_cached_entries = 0
+
+
+def _charge(entries: int) -> None:
+    global _cached_entries
+    _cached_entries += entries
+    if _cached_entries > MAX_CACHED_ENTRIES:
+        _forms.clear()
+        _cached_entries = 0
+
+
+class Batch:
+    """Some entries, split into their structure and the buffers and scalars that fill it."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._signatures = signatures = tuple(map(_signature_of, entries))
+        form = _forms.get(signatures)
+        if form is None:
+            form = _forms[signatures] = _Form(signatures)
+        flat = list(chain.from_iterable(entries))
+        firsts: dict[Buffer, int] = {}
+        key = tuple(map(firsts.setdefault, form.pick_buffers(flat), count()))
+        wiring = form.wirings.get(key)
+        if wiring is None:
+            wiring = form.wirings[key] = _Wiring(key)
+            _charge(len(entries))
+        self._wiring = wiring
+        self.buffers, self.scalars = list(firsts), form.pick_scalars(flat)
+
+    def live(self) -> tuple[bool, ...]:
+        """For each buffer, whether anything refers to it but these entries.
+
+        A stray reference can only make a dead buffer look live, which costs a store.
+        """
+        return tuple(map(operator.gt, map(sys.getrefcount, self.buffers), self._wiring.references))
+
+    def numbers(self, buffers: Iterable[Buffer]) -> tuple[int, ...]:
+        return tuple([self.buffers.index(buffer) for buffer in buffers if buffer in self.buffers])
+
+    def plan(self, request: Request) -> Plan:
+        found = self._wiring.plans.get(request)
+        if found is None:
+            found = plan(self._signatures, self._wiring.numbers, request)
+            self._wiring.plans[request] = found
+            _charge(len(self._signatures))
+        return found
+
+
+def connected(entries: list[Entry], seeds: Iterable[Buffer]) -> tuple[list[Entry], list[Entry]]:
+    """The entries linked to `seeds` by the buffers that they mention, and the others."""
+    reached = set(map(id, seeds))
+    apart = entries
+    while apart:
+        rest = []
+        for entry in reversed(apart):
+            if reached.isdisjoint(map(id, entry)):
+                rest.append(entry)
+            else:
+                reached.update([id(item) for item in entry if type(item) is Buffer])
+        if len(rest) == len(apart):
+            left = set(map(id, apart))
+            return [e for e in entries if id(e) not in left], [e for e in entries if id(e) in left]
+        apart = rest
+    return entries, []

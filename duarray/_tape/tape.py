@@ -1,0 +1,175 @@
+"""The tape: the one list of deferred work, and the flushes that empty it.
+
+Appending needs no lock, since an entry is one tuple that holds its own buffers. All else happens
+under `lock`.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from duarray import _events
+from duarray._memory import devices
+from duarray._memory.buffer import READ, UNINITIALIZED, Buffer, Intent
+from duarray._memory.layout import Layout
+from duarray._planner.plan import Reason, Request
+from duarray._settings import settings
+from duarray._tape.interrupts import Hold
+from duarray._tape.run import Run
+from duarray._tape.structure import Batch, Entry, connected
+
+MAX_ENTRIES = 256 if settings.fuse else 1
+MAX_RETAINED_BYTES = 256 << 20
+"""Memory that only the tape keeps alive."""
+
+entries: list[Entry] = []
+lock = threading.RLock()
+
+
+class _State:
+    run: Run | None = None
+    indexed = 0  # how many entries the two sets below cover
+    new_bytes = 0  # made outside the tape since its retained bytes were last counted
+
+    def __init__(self) -> None:
+        self.written: set[int] = set()
+        self.mentioned: set[int] = set()
+
+
+_state = _State()
+
+
+def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
+    """Whether deferred work will write the buffer or, with `readers_too`, use it at all."""
+    if not entries and _state.run is None:
+        return False
+    with lock:
+        if _state.run is not None:
+            return True
+        for entry in entries[_state.indexed :]:
+            _state.written.add(id(entry[1]))
+            _state.mentioned.update(map(id, entry))
+            _state.indexed += 1
+        return id(buffer) in (_state.mentioned if readers_too else _state.written)
+
+
+def compute(buffers: Sequence[Buffer], fleeting: Sequence[Buffer] = ()) -> None:
+    """Finish the writes to `buffers`, and the work that is linked with them."""
+    wanted = [buffer for buffer in buffers if is_pending(buffer, readers_too=False)]
+    if wanted:
+        _flush(Reason.OBSERVATION, wanted, [b for b in fleeting if not b.postponed])
+        for buffer in fleeting:
+            buffer.postponed = True
+
+
+def release(buffer: Buffer) -> None:
+    """Finish all work that reads or writes the buffer, so that it can be changed at once."""
+    if is_pending(buffer, readers_too=True):
+        _flush(Reason.EVERYTHING, [buffer])
+
+
+def flush_all() -> None:
+    if entries or _state.run is not None:
+        _flush(Reason.EVERYTHING)
+
+
+def make_room() -> None:
+    """Called when the tape reaches `MAX_ENTRIES`."""
+    _flush(Reason.FULL if settings.fuse else Reason.EVERYTHING)
+
+
+def note_allocation(nbytes: int) -> None:
+    """Count memory made outside the tape. A loop may feed the tape such arrays and drop them."""
+    _state.new_bytes += nbytes
+    if _state.new_bytes < MAX_RETAINED_BYTES // 4 or not entries:
+        return
+    with lock:
+        _state.new_bytes = 0
+        batch = Batch(entries[:])
+        live = batch.live()
+        retained = sum(
+            buffer.nbytes
+            for buffer, is_live in zip(batch.buffers, live, strict=True)
+            if not is_live and buffer.state is not UNINITIALIZED
+        )
+        del batch
+        if retained >= MAX_RETAINED_BYTES:
+            _flush(Reason.EVERYTHING)
+
+
+def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
+    """A real array over the host copy, for use under `lock` and within the caller's statement."""
+    if entries or _state.run is not None:
+        if intent is READ:
+            compute((buffer,))
+        else:
+            release(buffer)
+    return layout.over(buffer.acquire(None, intent))
+
+
+def _flush(reason: Reason, linked_to: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()) -> None:
+    with lock:
+        _finish_run()
+        with Hold() as hold:
+            _start_run(reason, linked_to, fleeting)
+            _advance(hold)
+        _finish_run()
+    _events.release_warnings()
+
+
+def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[Buffer]) -> None:
+    taken = entries[:]
+    chosen, others = connected(taken, linked_to) if linked_to else (taken, [])
+    if not chosen or (reason is Reason.FULL and len(chosen) < MAX_ENTRIES):
+        return  # another thread came first
+    batch = Batch(chosen)
+    device = chosen[0][0].device
+    place = devices.offload_target(start=False) if device is devices.AUTO else device.accelerator
+    accelerated = place is not None
+    request = Request(
+        batch.live(), reason, batch.numbers(linked_to), batch.numbers(fleeting), accelerated
+    )
+    plan = batch.plan(request)
+    _state.run = Run(plan, batch.buffers, batch.scalars)
+    entries[: len(taken)] = others + [chosen[place] for place in plan.kept]
+    _state.written.clear()
+    _state.mentioned.clear()
+    _state.indexed = 0
+
+
+def _advance(hold: Hold) -> None:
+    while _state.run is not None and not hold.interrupted:
+        if not _state.run.step():
+            _state.run = None
+
+
+def _finish_run() -> None:
+    while _state.run is not None:
+        with Hold() as hold:
+            _advance(hold)
+
+
+def _before_fork() -> None:
+    lock.acquire()
+    if devices.started():
+        flush_all()
+    for place in devices.started():
+        for reference in list(place.residents.values()):
+            if (buffer := reference()) is not None:
+                buffer.acquire(None, READ)
+
+
+def _after_fork_in_child() -> None:
+    devices.abandon_after_fork()
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lock.release, after_in_child=_after_fork_in_child
+    )

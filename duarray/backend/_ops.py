@@ -1,0 +1,175 @@
+"""The op table. The namespace, the planner, the backends and the tests all read these rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+CHEAP, MODERATE, COSTLY = 1, 4, 12
+
+
+class Op:
+    """One elementwise op.
+
+    `host(*operands, out=...)` computes it with NumPy. `cuda` maps the kinds of the first operand
+    (NumPy's letters, and `e` for float16 where it differs from `f`) to a C++ expression over the
+    CUDA backend's prelude. `ulps` bounds the distance from NumPy for real floats, `complex_ulps`
+    for complex ones, relative to the result's magnitude. `cost` is in cheap operations. An op with
+    an `identity`, a C++ expression too, can reduce in any order.
+    """
+
+    __slots__ = ("complex_ulps", "cost", "cuda", "host", "identity", "name", "ufunc", "ulps")
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        cuda: dict[str, str],
+        *,
+        ulps: int = 0,
+        complex_ulps: int = 0,
+        cost: int = CHEAP,
+        identity: str | None = None,
+        output: int = 0,
+    ) -> None:
+        self.ufunc = function if isinstance(function, numpy.ufunc) else None
+        self.name = function.__name__.lstrip("_")
+        self.host = function
+        if self.ufunc and self.ufunc.nout > 1:
+            self.name += str(output)
+            self.host = _one_output(self.ufunc, output)
+        self.cuda = {kind: spelling for kinds, spelling in cuda.items() for kind in kinds}
+        self.ulps, self.complex_ulps, self.cost, self.identity = ulps, complex_ulps, cost, identity
+
+    def spelling(self, dtype: numpy.dtype[Any]) -> str | None:
+        """The C++ expression for a loop whose first operand is `dtype`, if there is one."""
+        return (dtype.char == "e" and self.cuda.get("e")) or self.cuda.get(dtype.kind)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _one_output(ufunc: numpy.ufunc, output: int) -> Callable[..., Any]:
+    def host(*operands: Any, out: Any) -> None:
+        ufunc(*operands, out=(None, out) if output else (out, None))
+
+    return host
+
+
+def _cast(value: Any, out: Any) -> None:
+    if value.dtype.kind == "c" and out.dtype.kind not in "cb":
+        value = value.real  # the statement has already warned
+    numpy.copyto(out, value, "unsafe")
+
+
+def _where(condition: Any, chosen: Any, other: Any, out: Any) -> None:
+    numpy.copyto(out, numpy.where(condition, chosen, other))
+
+
+def _maths(ufunc: numpy.ufunc, name: str, ulps: int, complex_ulps: int | None = None) -> Op:
+    """A costly function that the prelude overloads under one name."""
+    kinds = "f" if complex_ulps is None else "fc"
+    arguments = ", ".join(f"{{{place}}}" for place in range(ufunc.nin))
+    spelling = {kinds: f"{name}({arguments})"}
+    return Op(ufunc, spelling, ulps=ulps, complex_ulps=complex_ulps or 0, cost=COSTLY)
+
+
+def _comparison(ufunc: numpy.ufunc, symbol: str) -> Op:
+    # C++ would convert a negative int64 to uint64 before comparing the two.
+    return Op(ufunc, {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"})
+
+
+ANY = "biufc"
+CAST = Op(_cast, {ANY: "convert<{type}>({0})"})
+WHERE = Op(_where, {"b": "{0} ? {1} : {2}"})
+ARGMIN = Op(numpy.argmin, {ANY: "precedes_min({0}, {1})"})
+ARGMAX = Op(numpy.argmax, {ANY: "precedes_max({0}, {1})"})
+
+OPS = (
+    Op(numpy.add, {"b": "{0} || {1}", "iu": "wrapping_add({0}, {1})", "fc": "{0} + {1}"}, identity="0"),
+    Op(numpy.subtract, {"iu": "wrapping_subtract({0}, {1})", "fc": "{0} - {1}"}),
+    Op(
+        numpy.multiply,
+        {"b": "{0} && {1}", "iu": "wrapping_multiply({0}, {1})", "fc": "{0} * {1}"},
+        complex_ulps=2,
+        identity="1",
+    ),
+    Op(numpy.divide, {"fc": "{0} / {1}"}, complex_ulps=4, cost=MODERATE),
+    Op(numpy.floor_divide, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
+    Op(numpy.remainder, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY),
+    Op(numpy.divmod, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
+    Op(numpy.divmod, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY, output=1),
+    Op(numpy.fmod, {"iu": "truncated_remainder({0}, {1})", "f": "fmod({0}, {1})"}, cost=COSTLY),
+    Op(numpy.power, {"iu": "integer_power({0}, {1})", "f": "power({0}, {1})"}, ulps=4, cost=COSTLY),
+    Op(numpy.negative, {"iu": "wrapping_negate({0})", "fc": "-{0}"}),
+    Op(numpy.positive, {"iufc": "{0}"}),
+    Op(numpy.conjugate, {"iuf": "{0}", "c": "conjugate({0})"}),
+    Op(
+        numpy.absolute,
+        {"bu": "{0}", "i": "{0} < 0 ? wrapping_negate({0}) : {0}", "fc": "fabs({0})"},
+        complex_ulps=4,
+    ),
+    Op(numpy.fabs, {"f": "fabs({0})"}),
+    Op(numpy.sign, {"iuf": "sign({0})"}),
+    Op(numpy.square, {"iu": "wrapping_multiply({0}, {0})", "fc": "{0} * {0}"}, complex_ulps=2),
+    Op(numpy.reciprocal, {"f": "1 / {0}"}, cost=MODERATE),
+    Op(numpy.sqrt, {"f": "sqrt({0})"}, cost=MODERATE),
+    Op(numpy.maximum, {ANY: "({0} >= {1} || {0} != {0}) ? {0} : {1}"}, identity="lowest<{type}>()"),
+    Op(numpy.minimum, {ANY: "({0} <= {1} || {0} != {0}) ? {0} : {1}"}, identity="highest<{type}>()"),
+    Op(numpy.fmax, {ANY: "({0} >= {1} || {1} != {1}) ? {0} : {1}"}, identity="nan_or(lowest<{type}>())"),
+    Op(numpy.fmin, {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"}, identity="nan_or(highest<{type}>())"),
+    Op(numpy._core.umath.clip, {"biuf": "clip({0}, {1}, {2})"}),  # type: ignore[attr-defined]
+    Op(numpy.floor, {"biu": "{0}", "f": "floor({0})"}),
+    Op(numpy.ceil, {"biu": "{0}", "f": "ceil({0})"}),
+    Op(numpy.trunc, {"biu": "{0}", "f": "trunc({0})"}),
+    Op(numpy.rint, {"f": "rint({0})"}),
+    Op(numpy.copysign, {"f": "copysign({0}, {1})"}),
+    Op(numpy.signbit, {"f": "signbit({0})"}),
+    Op(numpy.isnan, {"biu": "false", "fc": "{0} != {0}"}),
+    Op(numpy.isinf, {"biu": "false", "fc": "isinf({0})"}),
+    Op(numpy.isfinite, {"biu": "true", "fc": "isfinite({0})"}),
+    _comparison(numpy.equal, "=="),
+    _comparison(numpy.not_equal, "!="),
+    _comparison(numpy.less, "<"),
+    _comparison(numpy.less_equal, "<="),
+    _comparison(numpy.greater, ">"),
+    _comparison(numpy.greater_equal, ">="),
+    Op(numpy.logical_and, {ANY: "convert<bool>({0}) && convert<bool>({1})"}, identity="1"),
+    Op(numpy.logical_or, {ANY: "convert<bool>({0}) || convert<bool>({1})"}, identity="0"),
+    Op(numpy.logical_xor, {ANY: "convert<bool>({0}) != convert<bool>({1})"}, identity="0"),
+    Op(numpy.logical_not, {ANY: "!convert<bool>({0})"}),
+    Op(numpy.bitwise_and, {"biu": "{0} & {1}"}, identity="-1"),
+    Op(numpy.bitwise_or, {"biu": "{0} | {1}"}, identity="0"),
+    Op(numpy.bitwise_xor, {"biu": "{0} ^ {1}"}, identity="0"),
+    Op(numpy.invert, {"b": "!{0}", "iu": "~{0}"}),
+    Op(numpy.left_shift, {"iu": "shift_left({0}, {1})"}),
+    Op(numpy.right_shift, {"iu": "shift_right({0}, {1})"}),
+    _maths(numpy.exp, "exp", 4),
+    _maths(numpy.exp2, "exp2", 4),
+    _maths(numpy.expm1, "expm1", 4),
+    _maths(numpy.log, "log", 4),
+    _maths(numpy.log2, "log2", 4),
+    _maths(numpy.log10, "log10", 4),
+    _maths(numpy.log1p, "log1p", 4),
+    _maths(numpy.cbrt, "cbrt", 4),
+    _maths(numpy.sin, "sin", 4),
+    _maths(numpy.cos, "cos", 4),
+    _maths(numpy.tan, "tan", 6),
+    _maths(numpy.arcsin, "asin", 4),
+    _maths(numpy.arccos, "acos", 4),
+    _maths(numpy.arctan, "atan", 4),
+    _maths(numpy.arctan2, "atan2", 6),
+    _maths(numpy.hypot, "hypot", 4),
+    _maths(numpy.sinh, "sinh", 4),
+    _maths(numpy.cosh, "cosh", 4),
+    _maths(numpy.tanh, "tanh", 4),
+    _maths(numpy.arcsinh, "asinh", 4),
+    _maths(numpy.arccosh, "acosh", 6),
+    _maths(numpy.arctanh, "atanh", 4),
+)
+
+ROWS: dict[numpy.ufunc, tuple[Op, ...]] = {
+    op.ufunc: tuple(row for row in OPS if row.ufunc is op.ufunc) for op in OPS if op.ufunc
+}
+"""Each ufunc's rows, one for each of its outputs."""

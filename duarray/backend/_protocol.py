@@ -1,0 +1,98 @@
+"""What a backend implements, and what it is given."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from duarray.backend._kernel import Kernel
+
+Launch = Callable[[Sequence[Any], Sequence[Any]], None]
+"""Runs a prepared kernel on one allocation for each of its arrays, and on its scalars."""
+
+
+class BackendUnavailableError(RuntimeError):
+    """A backend or device was asked for and cannot be used. The message says why."""
+
+
+class DeclinedError(Exception):
+    """Raised by a backend, before it changes anything, to have NumPy do the work on the host."""
+
+
+class DeviceInfo(NamedTuple):
+    name: str
+    total_memory: int
+
+
+class DeviceArray(NamedTuple):
+    """An array in a device allocation. The offset and the strides count bytes."""
+
+    memory: Any
+    dtype: numpy.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+class Services(NamedTuple):
+    """What duarray offers a backend."""
+
+    threads: int  # how many host threads it may use
+    run_together: Callable[[Callable[[], None], int], None]  # call this on up to so many of them
+    report: Callable[[str], None]  # tell the profiler of a "compile" or a "cache_hit"
+    warn: Callable[[str], None]  # give the user a RuntimeWarning, once it is safe for it to raise
+    show_source: Callable[[str], None]  # print generated code, if the user asked to see it
+
+
+class Backend(abc.ABC):
+    """A family of devices with memory of their own.
+
+    The constructor raises `BackendUnavailableError` if there is no device. An allocation is any
+    object; it is freed by dropping it. Work may be asynchronous, but takes effect in order.
+    """
+
+    kind: str
+    """The prefix of its devices' names, as in `cuda:0`."""
+
+    compile_cost = 0
+    """The host work, in cheap operations on one element, that takes as long as a compile."""
+
+    def __init__(self, services: Services) -> None:
+        self.services = services
+
+    @abc.abstractmethod
+    def devices(self) -> Sequence[DeviceInfo]: ...
+
+    @abc.abstractmethod
+    def allocate(self, device: int, nbytes: int) -> Any:
+        """New memory with any contents. Raises `MemoryError` if the device is full."""
+
+    @abc.abstractmethod
+    def upload(self, device: int, memory: Any, source: NDArray[numpy.uint8]) -> None:
+        """Copy host bytes in. The caller may change `source` as soon as this returns."""
+
+    @abc.abstractmethod
+    def download(self, device: int, memory: Any, offset: int, into: NDArray[numpy.uint8]) -> None:
+        """Fill `into` from `offset` on, and wait for it."""
+
+    @abc.abstractmethod
+    def prepare(self, device: int, kernel: Kernel) -> Launch:
+        """Make `kernel` ready to run many times, or raise `DeclinedError`."""
+
+    def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        """Run a library routine, or raise `DeclinedError`.
+
+        `name` is a NumPy function's, such as "linalg.solve", and so are the arguments, but with
+        `DeviceArray` for arrays. The result is a `DeviceArray` in new memory or a tuple of them.
+        """
+        raise DeclinedError(f"the {self.kind} backend has no {name}")
+
+    def synchronize(self, device: int) -> None:  # noqa: B027 - synchronous backends need none
+        """Wait for all work on the device."""
+
+    def outdate(self, host: NDArray[numpy.uint8]) -> None:  # noqa: B027 - only for checking
+        """Told of a host copy that a device write has made stale."""

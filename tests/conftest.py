@@ -1,0 +1,97 @@
+"""Settings and fixtures for all tests."""
+
+import contextlib
+import functools
+import os
+
+# Low enough that small test arrays are deferred, while tiny ones still take the short path.
+os.environ.setdefault("DUARRAY_MIN_SIZE", "8")
+
+import hypothesis
+import pytest
+
+import duarray
+from duarray._memory import devices
+from duarray._namespace.array import current_device
+from duarray._settings import settings
+from duarray.backend import BackendUnavailableError
+
+hypothesis.settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+
+# Each way of running, as the backend that `auto` offloads to and the device for new arrays.
+MODES = {
+    "host": ("numpy", "auto"),
+    "sim": ("numpy", "sim"),
+    "auto-sim": ("sim", "auto"),
+    "cuda": ("numpy", "cuda"),
+    "auto-cuda": ("cupy", "auto"),
+}
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        devices.accelerators("cupy")
+    except BackendUnavailableError as error:
+        return f"needs a GPU: {error}"
+    return None
+
+
+@contextlib.contextmanager
+def running(mode):
+    if "cuda" in mode and why_no_gpu():
+        pytest.skip(why_no_gpu())
+    backend, device = MODES[mode]
+    duarray.synchronize()
+    before, settings.backend = settings.backend, backend
+    devices.offload_target(start=True)
+    token = current_device.set(duarray.Device(device))
+    try:
+        yield mode
+    finally:
+        current_device.reset(token)
+        duarray.synchronize()
+        settings.backend = before
+
+
+@pytest.fixture(params=list(MODES))
+def mode(request):
+    """Every way of running."""
+    with running(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["host", "sim", "cuda"])
+def backend(request):
+    """Each backend once."""
+    with running(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["sim", "cuda"])
+def device(request, monkeypatch):
+    """New arrays go to this named device, and a fallback is an error."""
+    monkeypatch.setattr(settings, "fallback", "raise")
+    with running(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["auto-sim", "auto-cuda"])
+def offloading(request):
+    """`auto` arrays, with a started device to move to."""
+    with running(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def host():
+    with running("host"):
+        yield
