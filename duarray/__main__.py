@@ -28,7 +28,9 @@ def info() -> list[str]:
         f"Python {platform.python_version()}, NumPy {numpy.__version__}",
         f"Host threads: {settings.threads}. Work under {settings.min_size:,} elements runs at once.",
     ]
-    lines += [f"{name}={text}" for name, text in sorted(os.environ.items()) if name.startswith("DUARRAY_")]
+    lines += [
+        f"{name}={text}" for name, text in sorted(os.environ.items()) if name.startswith("DUARRAY_")
+    ]
     for name in dict.fromkeys(["cupy", settings.backend or "cupy", *devices.plug_ins()]):
         try:
             found = [] if name == "numpy" else devices.accelerators(name)
@@ -51,7 +53,9 @@ def info() -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m duarray")
-    parser.add_argument("--info", action="store_true", required=True, help=__doc__.partition(": ")[2])
+    parser.add_argument(
+        "--info", action="store_true", required=True, help=__doc__.partition(": ")[2]
+    )
     parser.parse_args()
     print("\n".join(info()))
 

@@ -64,7 +64,9 @@ class Writer:
 
     def shape(self):
         pool = self.extents * 3 + EXTENTS
-        return tuple(self.random.choice(pool) for _ in range(self.random.choice([1, 1, 2, 2, 2, 3])))
+        return tuple(
+            self.random.choice(pool) for _ in range(self.random.choice([1, 1, 2, 2, 2, 3]))
+        )
 
     def slice_of(self, extent, length=None):
         random = self.random
@@ -107,7 +109,11 @@ class Writer:
             if own and all(have >= n for have, n in zip(own, wanted, strict=True)):
                 items = [self.slice_of(have, n) for have, n in zip(own, wanted, strict=True)]
                 items[: max(len(own) - len(shape), 0)] = "0" * max(len(own) - len(shape), 0)
-                return name if own == shape and random.random() < 0.5 else f"{name}[{', '.join(items)}]"
+                return (
+                    name
+                    if own == shape and random.random() < 0.5
+                    else f"{name}[{', '.join(items)}]"
+                )
         return self.number()
 
     def number(self):
@@ -235,7 +241,9 @@ def generate(random):
         warnings.simplefilter("ignore")
         while not writer.names:
             writer.create()
-        for action in random.choices(list(actions), list(actions.values()), k=random.randint(4, 40)):
+        for action in random.choices(
+            list(actions), list(actions.values()), k=random.randint(4, 40)
+        ):
             action()
     return writer.lines, writer.names
 

@@ -45,8 +45,8 @@ class CupyBackend(Backend):
             return KernelLaunch(gpu, kernel)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        with self._gpus[device], cupy.cuda.Stream.null:
-            return _routines.call(name, args, options)
+        with self._gpus[device] as gpu, cupy.cuda.Stream.null:
+            return _routines.call(gpu, name, args, options)
 
     def synchronize(self, device: int) -> None:
         with self._gpus[device]:

@@ -49,7 +49,8 @@ def build(source: str, architecture: int, services: Services) -> bytes:
 
 
 def _compile(source: str, options: tuple[str, ...]) -> bytes:
-    program = nvrtc.createProgram(source, "kernel.cu", [*headers().values()], [*headers()])
+    texts, names = [t.encode() for t in headers().values()], [n.encode() for n in headers()]
+    program = nvrtc.createProgram(source, "kernel.cu", texts, names)
     try:
         nvrtc.compileProgram(program, options)
         if "=sm_" in options[-1]:

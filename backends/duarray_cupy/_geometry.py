@@ -98,7 +98,9 @@ def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:
     else:
         # A row that is read again must still be in the cache, so few rows are open at a time.
         trips = 8 if kernel.splittable else 4
-        lanes = max(to_fill, _ceiling_power(batches // trips), min(batches, 8)) if streams else to_fill
+        lanes = (
+            max(to_fill, _ceiling_power(batches // trips), min(batches, 8)) if streams else to_fill
+        )
     lanes = min(_floor_power(lanes), _ceiling_power(batches), BLOCK)
     rows = BLOCK // lanes
     blocks, splits = -(-count // rows), 1

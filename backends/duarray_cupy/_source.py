@@ -96,7 +96,9 @@ class _RowKernel:
     def write(self) -> tuple[int, int]:
         writer, kernel, rows = self._writer, self._kernel, self._rows
         count = math.prod([kernel.shape[axis] for axis in kernel.outer])
-        shifts = (rows.rows.bit_length() - 1, 0) if rows.by_columns else (0, rows.lanes.bit_length() - 1)
+        shifts = (
+            (rows.rows.bit_length() - 1, 0) if rows.by_columns else (0, rows.lanes.bit_length() - 1)
+        )
         setup = ROW_SETUP.substitute(
             block=BLOCK,
             lanes=writer.number("lanes", None, rows.lanes),
@@ -132,7 +134,9 @@ class _RowKernel:
         writer.compute([*(s.value for s in stores), *(total.step.args[0] for total in totals)])
         for total in totals:
             writer.line(f"{total.type} {total.name} = {total.start()};")
-        size = writer.number("size", kernel.inner, math.prod([kernel.shape[a] for a in kernel.inner]))
+        size = writer.number(
+            "size", kernel.inner, math.prod([kernel.shape[a] for a in kernel.inner])
+        )
         lane = f"lane * {batch.items}" if batch.packed else "lane"
         start = f"blockIdx.y * lanes * {batch.items} + {lane}"
         advance = f"first += gridDim.y * lanes * {batch.items}"
@@ -141,7 +145,9 @@ class _RowKernel:
 
     def _across_lanes(self, total: Accumulator) -> None:
         merge = f"[]({total.type} x, {total.type} y) -> {total.type} {{ return {total.merged('x', 'y')}; }}"
-        self._writer.line(f"{total.name} = across_lanes({total.name}, lane_bits, exchange, {merge});")
+        self._writer.line(
+            f"{total.name} = across_lanes({total.name}, lane_bits, exchange, {merge});"
+        )
 
     def _combine(self, totals: list[Accumulator], level: int) -> None:
         writer, kernel = self._writer, self._kernel
@@ -159,7 +165,9 @@ class _RowKernel:
         writer = self._writer
         writer.parameters.needs_workspace = True
         with writer.block("if (gridDim.y > 1)"):
-            writer.line(f'static_assert(sizeof(Slot) == {PARTIAL_SLOT}, "the host sizes the workspace");')
+            writer.line(
+                f'static_assert(sizeof(Slot) == {PARTIAL_SLOT}, "the host sizes the workspace");'
+            )
             slots = f"(Slot*)(workspace + {COUNTER_BYTES // 4})"
             writer.line(f"Slot* const partials = {slots} + own_row * gridDim.y * {len(totals)};")
             for place, total in enumerate(totals):

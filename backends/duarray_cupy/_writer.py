@@ -126,7 +126,9 @@ class Writer:
             quotient = f"{flat} / {self.extent(axis)}"
             if self.narrow:
                 shift = (extent - 1).bit_length()
-                magic = self.number("magic", axis, (((1 << shift) - extent) << 32) // extent + 1, True)
+                magic = self.number(
+                    "magic", axis, (((1 << shift) - extent) << 32) // extent + 1, True
+                )
                 quotient = f"quotient({flat}, {magic}, {self.number('shift', axis, shift, True)})"
             self.line(f"const index_t {rest} = {quotient};")
             self.line(f"const index_t i{axis} = {flat} - {rest} * {self.extent(axis)};")
@@ -181,7 +183,9 @@ class Writer:
         tests = []
         for axis, start, stop in window.bounds:
             first = self.number("start", (number, axis), start)
-            tests.append(f"within(i{axis}, {first}, {self.number('width', (number, axis), stop - start)})")
+            tests.append(
+                f"within(i{axis}, {first}, {self.number('width', (number, axis), stop - start)})"
+            )
         return " && ".join(tests)
 
     def _expression(self, number: int) -> str:

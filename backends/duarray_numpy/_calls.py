@@ -55,7 +55,9 @@ def gather(lookups: Sequence[Lookup], strides: Sequence[int], shape: Sequence[in
     def call(memory: Array, start: int, *indices: Array, out: Array) -> None:
         places = start
         for lookup, index in zip(lookups, indices, strict=True):
-            wrapped = numpy.where(index < 0, index + lookup.extent, index) if index.min() < 0 else index
+            wrapped = (
+                numpy.where(index < 0, index + lookup.extent, index) if index.min() < 0 else index
+            )
             places = places + wrapped * lookup.stride
         memory.take(places + steady, out=out, mode="clip")
 

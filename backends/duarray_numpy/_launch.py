@@ -83,7 +83,10 @@ class TiledKernel:
             total = numpy.empty([kernel.shape[a] if a in axes else 1 for a in order], step.dtype)
             for boxes in rows.values():
                 origin, extents = boxes[0]
-                place = [slice(origin[a], origin[a] + extents[a]) if a in axes else slice(None) for a in order]
+                place = [
+                    slice(origin[a], origin[a] + extents[a]) if a in axes else slice(None)
+                    for a in order
+                ]
                 with numpy.errstate(all="ignore"):
                     total[tuple(place)] = _combine(step, boxes, partials, result)
             result += 1 if step.op.ufunc else 2

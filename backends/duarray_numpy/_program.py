@@ -214,7 +214,9 @@ class Program:
             self._evaluate([piece], box)
             operands.append(self._slots[self._key(piece, box)])
             ends = [(b[0] - r[0], b[1] - r[0]) for b, r in zip(box, region, strict=True)]
-            places.append(tuple([slice(*ends[a]) if a in axes else slice(None) for a in self._order]))
+            places.append(
+                tuple([slice(*ends[a]) if a in axes else slice(None) for a in self._order])
+            )
         if pieces[0][1] == region and len(pieces) == 1 and self._kernel.varies[piece] == axes:
             return operands[0]
         return self._call(_calls.assemble(places), tuple(operands), number, region)
@@ -290,7 +292,9 @@ class Program:
             done = dying.get(place, [])
             if made.out in self.scratch:
                 whole_only = made.in_place and not any(o in self.parts for o in made.operands)
-                twins = [s for s in done if whole_only and self.scratch[s] == self.scratch[made.out]]
+                twins = [
+                    s for s in done if whole_only and self.scratch[s] == self.scratch[made.out]
+                ]
                 size = self._size(made.out)
                 if twins:
                     done.remove(twins[0])
@@ -309,4 +313,6 @@ class Program:
 
 
 def _start(access: Load | Position | Store, region: Region) -> int:
-    return access.offset + sum([s * ends[0] for s, ends in zip(access.strides, region, strict=True)])
+    return access.offset + sum(
+        [s * ends[0] for s, ends in zip(access.strides, region, strict=True)]
+    )

@@ -35,7 +35,10 @@ class SimBackend(NumpyBackend):
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         # Counted as a real device would: once for each structure, whatever the sizes.
         structure = tuple(
-            [(type(step), step.dtype, getattr(step, "op", None), step.args) for step in kernel.steps]
+            [
+                (type(step), step.dtype, getattr(step, "op", None), step.args)
+                for step in kernel.steps
+            ]
         )
         self.services.report("cache_hit" if structure in self._compiled else "compile")
         if len(self._compiled) >= MAX_REMEMBERED_KERNELS:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _BUILT_IN = {"cupy": "duarray_cupy:start", "sim": "duarray_numpy:SimBackend"}
 _BACKEND_OF_KIND = {"cuda": "cupy"}
 
-services = Services(settings.threads, _threads.run_together, _events.report, _events.warn_later, _events.show_source)
+services = Services(
+    settings.threads, _threads.run_together, _events.report, _events.warn_later, _events.show_source
+)
 
 
 @final

@@ -65,7 +65,9 @@ class Layout:
         return make(self.dtype, self.shape, self.strides, self.offset, self.capacity, writeable)
 
     def transposed(self, axes: Sequence[int]) -> Layout:
-        return self.view(tuple([self.shape[a] for a in axes]), tuple([self.strides[a] for a in axes]))
+        return self.view(
+            tuple([self.shape[a] for a in axes]), tuple([self.strides[a] for a in axes])
+        )
 
     def broadcast(self, shape: Shape) -> Layout:
         """This layout seen with `shape`, which the caller knows it broadcasts to."""
@@ -222,6 +224,13 @@ def derive(layout: Layout, make_view: Callable[[Any], Any]) -> Layout | None:
     return derived if derived.is_aligned() else None
 
 
+def ask_about_pair(
+    question: Callable[..., bool], first: Layout, second: Layout, *args: Any, **kwargs: Any
+) -> bool:
+    """Put `shares_memory` or `may_share_memory` to two views of one buffer."""
+    return question(_ghost(first), _ghost(second), *args, **kwargs)
+
+
 def overlap(first: Layout, second: Layout) -> bool:
     """Whether two views of one buffer may have a byte in common."""
     if first.low >= second.high or second.low >= first.high or not (first.size and second.size):
@@ -229,6 +238,6 @@ def overlap(first: Layout, second: Layout) -> bool:
     if first.whole or second.whole or first.low == second.low or (first.dense and second.dense):
         return True
     try:
-        return numpy.shares_memory(_ghost(first), _ghost(second), _OVERLAP_EFFORT)  # type: ignore[arg-type]
+        return ask_about_pair(numpy.shares_memory, first, second, _OVERLAP_EFFORT)
     except (numpy.exceptions.TooHardError, OverflowError):
         return True

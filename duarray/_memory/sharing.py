@@ -71,6 +71,16 @@ def _count_sole_reference() -> int:
 _SOLE_REFERENCE = _count_sole_reference()
 
 
+class Span(RawMemory):
+    """The bytes that a real array touches. `offset` is where its first element lies in them."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        start = address_of(array)
+        low, high = layouts.span(array.shape, array.strides, array.itemsize, start)
+        super().__init__(low, high - low, array.flags.writeable)
+        self.base, self.offset = array, start - low
+
+
 class _Borrowed(RawMemory):
     def __init__(self, address: int, nbytes: int, loan: Loan) -> None:
         super().__init__(address, nbytes)
@@ -85,7 +95,7 @@ def export(buffer: Buffer, layout: Layout, *, writeable: bool) -> NDArray[Any]:
 def lease_under(array: NDArray[Any]) -> Lease | None:
     """The lease that `array` is a view of, if it is one."""
     link: Any = array.base
-    while type(link) is numpy.ndarray or type(link) is memoryview:
+    while type(link) in (numpy.ndarray, memoryview, Span):
         link = link.obj if type(link) is memoryview else link.base
     return link if type(link) is Lease else None
 

@@ -9,7 +9,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray._memory import devices, sharing
-from duarray._memory.buffer import READ, Buffer
+from duarray._memory.buffer import Buffer
 from duarray._memory.devices import AUTO, CPU, Device
 from duarray._memory.layout import Layout, is_numeric
 from duarray._settings import settings

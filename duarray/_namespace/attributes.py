@@ -135,7 +135,9 @@ ATTRIBUTES = {
     "mT": property(_matrix_transpose),
     "real": property(_real, _set_part("real")),
     "imag": property(_imag, _set_part("imag")),
-    "flat": property(_shared("flat"), lambda self, v: setattr(export(self, writeable=True), "flat", v)),
+    "flat": property(
+        _shared("flat"), lambda self, v: setattr(export(self, writeable=True), "flat", v)
+    ),
     "data": property(_shared("data")),
     "ctypes": property(_shared("ctypes")),
     "device": property(device_of),

@@ -16,26 +16,9 @@ from typing import Any
 import numpy
 
 from duarray._namespace import mirror, registry, ufuncs
-from duarray._namespace.registry import FUSES, LIBRARY, VIEW, Trigger, any_managed, may_grow
+from duarray._namespace.registry import FUSES, Trigger, any_managed
 from duarray.backend import DeclinedError
 
-COMPOSED: tuple[tuple[str, Trigger, str], ...] = (
-    (
-        VIEW,
-        any_managed,
-        "reshape ravel transpose matrix_transpose swapaxes squeeze diagonal real imag moveaxis "
-        "rollaxis expand_dims atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 split "
-        "array_split hsplit vsplit dsplit unstack lib.stride_tricks.sliding_window_view",
-    ),
-    (
-        FUSES,
-        any_managed,
-        "sum prod min max amin amax any all mean var std ptp clip copy astype roll stack vstack "
-        "hstack dstack column_stack append diff",
-    ),
-    (FUSES, may_grow, "outer"),
-    (LIBRARY, any_managed, "cumsum"),
-)
 # The methods that NumPy forwards to Python functions in `numpy._core._methods`.
 METHODS = {name: f"_{name}" for name in "sum prod any all mean var std clip".split()}
 METHODS |= {"min": "_amin", "max": "_amax"}
@@ -98,11 +81,13 @@ def rebound(function: types.FunctionType) -> Callable[..., Any]:
     return copy
 
 
-def _by_numpy(find: Callable[[], Any]) -> Callable[..., Any]:
+def by_numpy(path: str) -> Callable[..., Any]:
+    """NumPy's Python function at `path`, rebound when it is first called."""
+
     @functools.cache
     def function() -> Callable[..., Any] | None:
         try:
-            code = inspect.unwrap(find())
+            code = inspect.unwrap(functools.reduce(getattr, path.split("."), numpy))
         except AttributeError:
             return None
         return rebound(code) if isinstance(code, types.FunctionType) else None
@@ -116,13 +101,11 @@ def _by_numpy(find: Callable[[], Any]) -> Callable[..., Any]:
     return call
 
 
-def _attribute(path: str) -> Any:
-    return functools.reduce(getattr, path.split("."), numpy)
+def compose(names: str, *, how: str = FUSES, when: Trigger = any_managed) -> None:
+    """Implement each of these functions by NumPy's own code."""
+    for name in names.split():
+        registry.implements(name, how=how, when=when)(by_numpy(name))
 
 
-for _how, _when, _names in COMPOSED:
-    for _name in _names.split():
-        registry.implements(_name, how=_how, when=_when)(_by_numpy(functools.partial(_attribute, _name)))
 for _name, _helper in METHODS.items():
-    _find = functools.partial(_attribute, f"_core._methods.{_helper}")
-    registry.implements(f"ndarray.{_name}")(_by_numpy(_find))
+    registry.implements(f"ndarray.{_name}")(by_numpy(f"_core._methods.{_helper}"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from duarray._namespace import operands, routines
+from duarray._namespace.composed import compose
 from duarray._namespace.registry import LIBRARY, OnHost, implements
 
 
@@ -20,3 +21,6 @@ def bincount(x: Any, /, weights: None = None, minlength: int = 0) -> Any:
     if weights is not None:
         raise OnHost
     return routines.call("bincount", [operands.array_operand(x)], minlength=minlength)
+
+
+compose("cumsum", how=LIBRARY)

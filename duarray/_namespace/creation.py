@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -11,24 +10,22 @@ from typing import Any
 import numpy
 
 from duarray._memory import layout as layouts
-from duarray._memory.buffer import READ
 from duarray._memory.devices import Device
 from duarray._memory.layout import Layout, Shape, is_numeric
 from duarray._namespace import elementwise, operands
 from duarray._namespace.array import (
     MIN_SIZE,
-    PLAIN_DEVICE,
     current_device,
     device_of,
     duarray,
     managed,
-    stand_in,
     wrap,
 )
-from duarray._namespace.fallback import find_arrays, run_on_host
+from duarray._namespace.composed import compose
+from duarray._namespace.fallback import run_on_host
 from duarray._namespace.registry import VIEW, OnHost, always, implements, may_grow
 from duarray._planner.signature import EMPTY, POSITION, Work
-from duarray._tape import record, tape
+from duarray._tape import record
 from duarray.backend import DeclinedError
 from duarray.backend._ops import WHERE
 
@@ -125,7 +122,9 @@ def _filled(fill: int | None) -> Callable[..., Any]:
 
 
 def _filled_like(fill: int | None) -> Callable[..., Any]:
-    def create(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Any:
+    def create(
+        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    ) -> Any:
         return _like(a, dtype, order, shape, fill)
 
     return create
@@ -146,7 +145,12 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> An
 
 @implements("full_like", when=always)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
 ) -> Any:
     return _like(a, dtype, order, shape, (fill_value,))
 
@@ -229,12 +233,19 @@ def copy(array: Any, order: Any = "C") -> Any:
 
 def _has_order(array: Any, order: Any) -> bool:
     flags = array.flags
-    return bool({"C": flags.c_contiguous, "F": flags.f_contiguous, "A": flags.forc}.get(order, True))
+    return bool(
+        {"C": flags.c_contiguous, "F": flags.f_contiguous, "A": flags.forc}.get(order, True)
+    )
 
 
 @implements("ndarray.astype")
 def astype(
-    array: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+    array: Any,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: Any = True,
+    copy: Any = True,
 ) -> Any:
     dtype = numpy.dtype(dtype)
     if type(copy) is not bool or casting == "same_value" or order not in _ORDERS:
@@ -258,7 +269,9 @@ def _converted(source: Any, dtype: Any, order: Any, copy: Any, ndmin: int = 0) -
     order = order or "K"
     if order not in _ORDERS:
         raise OnHost
-    fits = dtype == source.dtype and is_numeric(dtype) and (order == "A" or _has_order(source, order))
+    fits = (
+        dtype == source.dtype and is_numeric(dtype) and (order == "A" or _has_order(source, order))
+    )
     if not fits and copy is False:
         raise OnHost  # NumPy has the error
     result: Any = source if fits and not copy else copy_to(source, dtype, order, device_of(source))
@@ -273,10 +286,15 @@ def _stacked(nest: Any, dtype: Any) -> Any:
     while all(type(item) in (list, tuple) for item in leaves) and len(set(map(len, leaves))) == 1:
         shape.append(len(leaves[0]))
         leaves = [item for sequence in leaves for item in sequence]
-    if not all(type(leaf) is duarray for leaf in leaves) or len({leaf.shape for leaf in leaves}) != 1:
+    if (
+        not all(type(leaf) is duarray for leaf in leaves)
+        or len({leaf.shape for leaf in leaves}) != 1
+    ):
         raise OnHost
     leaves = list(map(operands.operand, leaves))
-    dtype = numpy.result_type(*{leaf.dtype for leaf in leaves}) if dtype is None else numpy.dtype(dtype)
+    dtype = (
+        numpy.result_type(*{leaf.dtype for leaf in leaves}) if dtype is None else numpy.dtype(dtype)
+    )
     device = operands.common_device(operands.buffers_of(leaves))
     if not is_numeric(dtype) or not operands.is_deferred(leaves[0].size, device, leaves):
         raise OnHost
@@ -330,4 +348,9 @@ def where(condition: Any, *choices: Any) -> Any:
         if type(values[place]) is int and dtype.kind in "iu":
             # Whether one that does not fit wraps or raises depends on NumPy's version.
             values[place] = numpy.where(True, values[place], numpy.zeros((), dtype))[()]
-    return elementwise.compute(WHERE, values, (elementwise.BOOL, dtype, dtype), dtype, shape, device)
+    return elementwise.compute(
+        WHERE, values, (elementwise.BOOL, dtype, dtype), dtype, shape, device
+    )
+
+
+compose("clip copy astype")

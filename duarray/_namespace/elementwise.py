@@ -186,7 +186,9 @@ def _fitted(value: Any, shape: Shape) -> Any:
     ends = zip(own[::-1], shape[::-1], strict=False)
     if len(own) > len(shape) or any(mine not in (1, wanted) for mine, wanted in ends):
         shapes = [str(each).replace(" ", "") for each in (given, shape)]
-        raise ValueError("could not broadcast input array from shape {} into shape {}".format(*shapes))
+        raise ValueError(
+            "could not broadcast input array from shape {} into shape {}".format(*shapes)
+        )
     return value if own == given else value[(0,) * (len(given) - len(own)) + (...,)]
 
 
@@ -224,7 +226,9 @@ def _loop_for(
     ]
     # A dtype compares equal to the Python type of the same name, which promotes differently.
     chars = "".join([getattr(kind, "char", "-") for kind in kinds])
-    return _resolve(ufunc, tuple(kinds), chars, dtype if dtype is None else numpy.dtype(dtype), casting)
+    return _resolve(
+        ufunc, tuple(kinds), chars, dtype if dtype is None else numpy.dtype(dtype), casting
+    )
 
 
 def apply(
@@ -246,8 +250,12 @@ def apply(
     """
     values = [operand(value) for value in inputs]
     keep_0d = out is ...
-    given = (None,) * ufunc.nout if out is None or keep_0d else out if type(out) is tuple else (out,)
-    if len(given) != ufunc.nout or any(type(o) not in (duarray, numpy.ndarray, type(None)) for o in given):
+    given = (
+        (None,) * ufunc.nout if out is None or keep_0d else out if type(out) is tuple else (out,)
+    )
+    if len(given) != ufunc.nout or any(
+        type(o) not in (duarray, numpy.ndarray, type(None)) for o in given
+    ):
         raise DeclinedError("`out` is of another type")
     outs = [None if each is None else operand(each) for each in given]
     masks = [] if where is True else [operands.array_operand(where)]
@@ -271,17 +279,28 @@ def apply(
                 warn_if_complex(value.dtype, wanted)
     layout = _ordered_layout(order, arrays, shape)
     ops, values, loop, usual = _specialized(ufunc, values, loop, masks)
-    if not (usual and shape and learned is not None and record.should_defer(math.prod(shape), device, ())):
+    if not (
+        usual
+        and shape
+        and learned is not None
+        and record.should_defer(math.prod(shape), device, ())
+    ):
         learned = None
     direct = ufunc.nout == 1 and not masks
     results: list[Any] = []
     for op, result, each in zip(ops, loop[len(values) :], outs, strict=True):
-        into = each if direct and each is not None else layout and layouts.packed(result, shape, layout)
+        into = (
+            each
+            if direct and each is not None
+            else layout and layouts.packed(result, shape, layout)
+        )
         if masks:
             with numpy.errstate(all="ignore"):  # NumPy would not compute what the mask leaves out
                 results.append(compute(op, values, loop[: len(values)], result, shape, device))
         else:
-            results.append(compute(op, values, loop[: len(values)], result, shape, device, into, learned))
+            results.append(
+                compute(op, values, loop[: len(values)], result, shape, device, into, learned)
+            )
     for place, each in enumerate(outs):
         if each is None:
             results[place] = results[place] if shape or keep_0d else element(results[place])
@@ -381,7 +400,11 @@ def _apply_on_host(
                 options["out"] = tuple([host_array(each, WRITE) for each in outs])
         results = ufunc(*real, **options, **({"out": ...} if keep_0d else {}))
     wrapped = [
-        own if own is not None else wrap(result, device) if type(result) is numpy.ndarray else result
+        own
+        if own is not None
+        else wrap(result, device)
+        if type(result) is numpy.ndarray
+        else result
         for own, result in zip(given, results if ufunc.nout > 1 else (results,), strict=True)
     ]
     return wrapped[0] if ufunc.nout == 1 else tuple(wrapped)

@@ -190,7 +190,9 @@ class _Results:
             if self._real[id(array)] is result:
                 return array
         given = (*self._args, *self._kwargs.values())
-        if any(result is value or (type(value) is tuple and _holds(value, result)) for value in given):
+        if any(
+            result is value or (type(value) is tuple and _holds(value, result)) for value in given
+        ):
             return result  # the caller's own real array, as from `out=`
         wrapped = wrap(result, self._device)
         if result.base is not None:

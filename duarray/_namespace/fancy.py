@@ -20,7 +20,9 @@ def _is_array_index(item: Any) -> bool:
 def get(array: Any, key: Any) -> Any:
     array = operands.operand(array)
     items = list(key) if type(key) is tuple else [key]
-    if not any(map(_is_array_index, items)) or any(isinstance(i, (bool, numpy.bool_)) for i in items):
+    if not any(map(_is_array_index, items)) or any(
+        isinstance(i, (bool, numpy.bool_)) for i in items
+    ):
         raise DeclinedError("the index is unusual")
     used = sum([item is not None and item is not ... for item in items])
     basic: list[Any] = []
@@ -37,7 +39,11 @@ def get(array: Any, key: Any) -> Any:
                 raise DeclinedError("an index is not an integer array")
     if used > array.ndim or sum([item is ... for item in items]) > 1:
         raise OnHost  # NumPy has the error
-    places = [n for n, item in enumerate(items) if not (item is None or item is ... or type(item) is slice)]
+    places = [
+        n
+        for n, item in enumerate(items)
+        if not (item is None or item is ... or type(item) is slice)
+    ]
     together = places[-1] - places[0] == len(places) - 1
     labels = [n - basic[:n].count(None) for n in range(len(basic))]
     result = gather.gather(array[tuple(basic)], indices, min(indices) if together else 0, labels)

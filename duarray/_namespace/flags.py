@@ -7,7 +7,13 @@ from typing import Any
 from duarray._memory import sharing
 from duarray._namespace.array import duarray, owner_of
 
-_SHORT = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable", "A": "aligned"}
+_SHORT = {
+    "C": "c_contiguous",
+    "F": "f_contiguous",
+    "O": "owndata",
+    "W": "writeable",
+    "A": "aligned",
+}
 _SHORT |= {"X": "writebackifcopy", "B": "behaved", "CA": "carray", "FA": "farray"}
 _BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 0x100, "writeable": 0x400}
 
@@ -88,5 +94,12 @@ class Flags:
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        names = ("c_contiguous", "f_contiguous", "owndata", "writeable", "aligned", "writebackifcopy")
+        names = (
+            "c_contiguous",
+            "f_contiguous",
+            "owndata",
+            "writeable",
+            "aligned",
+            "writebackifcopy",
+        )
         return "".join([f"  {name.upper()} : {getattr(self, name)}\n" for name in names])

@@ -12,7 +12,16 @@ from duarray._namespace import (
     views,
 )
 
-__all__ = ["composed", "counting", "creation", "fancy", "joining", "products", "reductions", "views"]
+__all__ = [
+    "composed",
+    "counting",
+    "creation",
+    "fancy",
+    "joining",
+    "products",
+    "reductions",
+    "views",
+]
 
 registry.belongs_on_host(
     *"save savez savez_compressed savetxt array2string array_repr array_str".split()

@@ -54,7 +54,9 @@ def gather(source: duarray, indices: dict[int, Any], place: int, labels: Sequenc
         picked = operands.broadcast_shapes(*map(operands.shape_of, indices.values()))
     except ValueError:
         shapes = " ".join([str(index.shape).replace(" ", "") for index in indices.values()])
-        message = f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes} "
+        message = (
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes} "
+        )
         raise IndexError(message) from None
     own: Shape = source.shape
     rest = [axis for axis in range(len(own)) if axis not in indices]
@@ -89,7 +91,9 @@ def _spread(index: Layout, shape: Shape, place: int) -> Layout:
     return index.view(shape, (*[0] * place, *index.strides, *[0] * after))
 
 
-def _result_order(positions: list[Layout], steps: list[int], picked: Shape, place: int) -> list[int]:
+def _result_order(
+    positions: list[Layout], steps: list[int], picked: Shape, place: int
+) -> list[int]:
     """NumPy lays the index arrays' axes out slowest, and the others in the source's order."""
     total = len(steps) + len(picked)
     indexed = range(place, place + len(picked))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duarray._memory import layout as layouts
 from duarray._namespace import creation, operands
+from duarray._namespace.composed import compose
 from duarray._namespace.registry import OnHost, implements
 
 
@@ -35,7 +36,9 @@ def concatenate(
         raise OnHost
     axis = normalize_axis_index(axis, parts[0].ndim)
     wanted = dtype if out is None else getattr(out, "dtype", None)
-    flat = [numpy.empty((*p.shape[:axis], 0, *p.shape[axis + 1 :])[: p.ndim], p.dtype) for p in parts]
+    flat = [
+        numpy.empty((*p.shape[:axis], 0, *p.shape[axis + 1 :])[: p.ndim], p.dtype) for p in parts
+    ]
     probe = numpy.concatenate(flat, axis, dtype=wanted, casting=casting)  # NumPy's checks
     shape = (*probe.shape[:axis], sum([p.shape[axis] for p in parts]), *probe.shape[axis + 1 :])
     if not layouts.is_numeric(probe.dtype) or (out is not None and out.shape != shape):
@@ -48,3 +51,6 @@ def concatenate(
         return result
     creation.copyto(out, result)
     return out
+
+
+compose("roll stack vstack hstack dstack column_stack append diff")

@@ -113,7 +113,9 @@ def attribute(real: types.ModuleType, name: str) -> Any:
         inside = value.__name__.startswith("numpy.") and sys.modules.get(f"numpy.{path}") is value
         return importlib.import_module(f"duarray.{path}") if inside else _aliased(value, path)
     if isinstance(value, numpy.ufunc):
-        return ufuncs.ours(value, "duarray" if name in vars(numpy) else f"duarray.{real.__name__[6:]}")
+        return ufuncs.ours(
+            value, "duarray" if name in vars(numpy) else f"duarray.{real.__name__[6:]}"
+        )
     if path in INDEXERS:
         return _Indexer(value, name)
     is_function = isinstance(value, _FUNCTION_TYPES) or "cython_function" in type(value).__name__
@@ -142,7 +144,9 @@ def populate(namespace: dict[str, Any], real: types.ModuleType) -> None:
         return sorted({*dir(real), *namespace.get("_OWN_NAMES", ())})
 
     public = [name for name in vars(real) if not name.startswith("_")]
-    namespace.update(__getattr__=find, __dir__=names, __all__=list(getattr(real, "__all__", public)))
+    namespace.update(
+        __getattr__=find, __dir__=names, __all__=list(getattr(real, "__all__", public))
+    )
     namespace["__doc__"] = namespace.get("__doc__") or real.__doc__
 
 

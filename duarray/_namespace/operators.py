@@ -38,7 +38,12 @@ COMPARISONS = {
     "gt": numpy.greater,
     "ge": numpy.greater_equal,
 }
-UNARY = {"neg": numpy.negative, "pos": numpy.positive, "abs": numpy.absolute, "invert": numpy.invert}
+UNARY = {
+    "neg": numpy.negative,
+    "pos": numpy.positive,
+    "abs": numpy.absolute,
+    "invert": numpy.invert,
+}
 
 
 def _general(

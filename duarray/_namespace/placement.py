@@ -9,8 +9,8 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray._memory import devices, sharing
-from duarray._memory.buffer import HOST, READ, WRITE, SyncState
-from duarray._memory.devices import AUTO, CPU, Device
+from duarray._memory.buffer import HOST, READ, SyncState
+from duarray._memory.devices import AUTO, Device
 from duarray._memory.layout import is_numeric
 from duarray._namespace import elementwise, reading
 from duarray._namespace.array import current_device, device_of, duarray, promote, wrap

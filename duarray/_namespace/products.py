@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from duarray._namespace import elementwise, operands, reductions, routines
+from duarray._namespace.composed import compose
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
@@ -47,3 +48,6 @@ def dot(a: Any, b: Any) -> Any:
     if not (a.ndim and 0 < b.ndim <= 2):
         raise DeclinedError("an operand has no or more than two dimensions")
     return matmul(a, b)
+
+
+compose("outer", when=may_grow)

@@ -28,8 +28,12 @@ class profile:  # noqa: N801 - used like a function
     def __init__(self) -> None:
         self.fallbacks: dict[str, int] = {}
         self._totals: collections.Counter[str] = collections.Counter()
-        self._lines: dict[Line, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-        self._reasons: dict[Line, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        self._lines: dict[Line, collections.Counter[str]] = collections.defaultdict(
+            collections.Counter
+        )
+        self._reasons: dict[Line, collections.Counter[str]] = collections.defaultdict(
+            collections.Counter
+        )
 
     def __enter__(self) -> profile:
         synchronize()
@@ -83,6 +87,8 @@ class profile:  # noqa: N801 - used like a function
         rows.append(["total", *totals, str(self._totals["fallback"])])
         widths = [max(len(row[column]) for row in rows) for column in range(len(_COLUMNS) + 1)]
         return "\n".join(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]).rstrip()
+            "  ".join(
+                [row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]
+            ).rstrip()
             for row in rows
         )

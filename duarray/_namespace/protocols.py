@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy
 
-from duarray._memory import layout as layouts
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
-from duarray._namespace import mirror, placement, reading, registry, ufuncs
-from duarray._namespace.array import PLAIN_DEVICE, described, device_of, duarray, export, wrap
+from duarray._namespace import mirror, placement, reading, ufuncs
+from duarray._namespace.array import described, device_of, duarray, export, wrap
 from duarray._namespace.fallback import find_arrays
 
 
@@ -28,17 +27,13 @@ def _buffer(self: duarray, flags: int) -> memoryview:
     # NumPy asks for a buffer before it calls `__array__`, and must not get another dtype from it.
     if real.dtype.kind != "S" and not is_numeric(real.dtype):
         seen = numpy.asarray(view).dtype
-        if seen != real.dtype or seen.metadata != real.dtype.metadata or seen.type != real.dtype.type:
+        if (
+            seen != real.dtype
+            or seen.metadata != real.dtype.metadata
+            or seen.type != real.dtype.type
+        ):
             raise BufferError(f"cannot describe dtype {real.dtype} in a buffer")
     return view
-
-
-class _Bytes(layouts.RawMemory):
-    def __init__(self, real: Any) -> None:
-        start = layouts.address_of(real)
-        low, high = layouts.span(real.shape, real.strides, real.itemsize, start)
-        super().__init__(low, high - low, real.flags.writeable)
-        self.base, self.offset = real, start - low
 
 
 def _interface(self: duarray) -> dict[str, Any]:
@@ -46,7 +41,7 @@ def _interface(self: duarray) -> dict[str, Any]:
     if not is_numeric(self.dtype):
         raise AttributeError("__array_interface__")
     real = export(self, writeable=True)
-    memory = _Bytes(real)
+    memory = sharing.Span(real)
     description = {**real.__array_interface__, "strides": real.strides, "offset": memory.offset}
     return {**description, "data": numpy.asarray(memory)}
 
@@ -57,7 +52,9 @@ def _struct(self: duarray) -> Any:
     return self._small.__array_struct__
 
 
-def _array_ufunc(self: duarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def _array_ufunc(
+    self: duarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any
+) -> Any:
     if any(map(ufuncs.is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
     if method == "__call__":
@@ -71,7 +68,9 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
     arrays = find_arrays((*args, *kwargs.values()), [])
     name = mirror.public_name(function)
     if not arrays and not hasattr(function, "_implementation"):
-        return placement.within(device_of(self), mirror.ours(function, name), *args, **kwargs)  # like=
+        return placement.within(
+            device_of(self), mirror.ours(function, name), *args, **kwargs
+        )  # like=
     if not arrays or name is None:
         return getattr(function, "_implementation", function)(*args, **kwargs)
     result = mirror.ours(function)(*args, **kwargs)
@@ -93,7 +92,11 @@ def _unwrapped(result: Any, keep: list[Any]) -> Any:
 def _array_wrap(self: duarray, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
     if return_scalar and not array.ndim:
         return array[()]
-    return wrap(array, device_of(self)) if type(array) is numpy.ndarray and self._plain is None else array
+    return (
+        wrap(array, device_of(self))
+        if type(array) is numpy.ndarray and self._plain is None
+        else array
+    )
 
 
 def _of_values(name: str) -> Callable[..., Any]:
@@ -156,7 +159,9 @@ def _deep_copy(self: duarray, memo: dict[int, Any]) -> Any:
 
 
 def _through_export(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: getattr(export(self, writeable=True), name)(*args, **kwargs)
+    return lambda self, *args, **kwargs: getattr(export(self, writeable=True), name)(
+        *args, **kwargs
+    )
 
 
 def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
@@ -190,7 +195,10 @@ PROTOCOLS: dict[str, Any] = {
     "__copy__": lambda self: self.copy("K"),
     "__deepcopy__": _deep_copy,
     "__sizeof__": lambda self: object.__sizeof__(self) + self.nbytes * (self.base is None),
-    **{name: _of_one_value(name) for name in ("__bool__", "__int__", "__float__", "__complex__", "__index__")},
+    **{
+        name: _of_one_value(name)
+        for name in ("__bool__", "__int__", "__float__", "__complex__", "__index__")
+    },
     **{
         name: _of_values(name)
         for name in "__repr__ __str__ __format__ item tolist tobytes tofile dump dumps".split()

@@ -13,6 +13,7 @@ from duarray._memory import layout as layouts
 from duarray._memory.layout import DType, is_numeric
 from duarray._namespace import elementwise, operands, reading
 from duarray._namespace.array import duarray, managed
+from duarray._namespace.composed import compose
 from duarray._namespace.registry import OnHost, implements
 from duarray._planner.signature import REDUCE, Work
 from duarray._tape import record, tape
@@ -33,7 +34,9 @@ def _record(op: Op, array: duarray, axes: tuple[int, ...], loop: DType, result: 
     by_source = layouts.iteration_order(len(shape), [source]) if op.ufunc else None
     out = layouts.packed(result, shape, by_source)
     work = Work(REDUCE, op, source.shape, (source,), (loop,), result, tuple(sorted(axes)))
-    signature = record.signature_for(work, out, True, operands.common_device(operands.buffers_of([array])))
+    signature = record.signature_for(
+        work, out, True, operands.common_device(operands.buffers_of([array]))
+    )
     return managed(record.append(signature, [buffer]), out)
 
 
@@ -81,7 +84,9 @@ def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
     items = axis if type(axis) is tuple else (axis,)
-    if any(isinstance(item, (bool, numpy.bool_)) or not hasattr(item, "__index__") for item in items):
+    if any(
+        isinstance(item, (bool, numpy.bool_)) or not hasattr(item, "__index__") for item in items
+    ):
         raise OnHost  # NumPy has the error
     return () if not ndim and axis in (0, -1) else normalize_axis_tuple(axis, ndim)
 
@@ -110,7 +115,9 @@ def reduce(
     result = _result_dtype(ufunc, array.dtype.char, dtype if dtype is None else numpy.dtype(dtype))
     _check_out(out, array, axes, keepdims)
     if dtype is None and getattr(out, "dtype", result) != result:
-        result = ufunc.resolve_dtypes((out.dtype, array.dtype, None), casting="unsafe", reduction=True)[0]
+        result = ufunc.resolve_dtypes(
+            (out.dtype, array.dtype, None), casting="unsafe", reduction=True
+        )[0]
     ordered = result.kind == "c" and ufunc not in (numpy.add, numpy.multiply)
     if not is_numeric(result) or op.spelling(result) is None or ordered:
         raise DeclinedError(f"there is no kernel for {result}")
@@ -126,9 +133,13 @@ def reduce(
         fits = operands.broadcast_shapes(array.shape, masks[0].shape) == array.shape
         if masks[0].dtype != bool or not fits:
             raise OnHost  # NumPy has the error
-        neutral = start if ufunc.identity is None else numpy.array(ufunc.identity).astype(result)[()]
+        neutral = (
+            start if ufunc.identity is None else numpy.array(ufunc.identity).astype(result)[()]
+        )
         loop = (elementwise.BOOL, result, result)
-        values = elementwise.compute(WHERE, [masks[0], array, neutral], loop, result, array.shape, device)
+        values = elementwise.compute(
+            WHERE, [masks[0], array, neutral], loop, result, array.shape, device
+        )
     kept = _record(op, values, axes, result, result)
     del values
     if start is not None:
@@ -158,3 +169,6 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALU
 @implements("argmax", "ndarray.argmax")
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALUE) -> Any:
     return _position_of(ARGMAX, a, axis, out, keepdims is not NO_VALUE and keepdims)
+
+
+compose("sum prod min max amin amax any all mean var std ptp")

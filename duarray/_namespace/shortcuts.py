@@ -78,7 +78,11 @@ def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
 
 
 def binary(
-    on_host: Callable[[Any, Any], Any], slow: Slow, *, reflected: bool = False, in_place: bool = False
+    on_host: Callable[[Any, Any], Any],
+    slow: Slow,
+    *,
+    reflected: bool = False,
+    in_place: bool = False,
 ) -> Callable[[Any, Any], Any]:
     """With `reflected`, the array is the right operand. `slow` takes it first all the same."""
     known: dict[Any, tuple[Signature, Any, Any]] = {}
@@ -89,7 +93,9 @@ def binary(
         if real is not None:
             if kind is duarray:
                 second = other._small
-                if second is None or (real.size * second.size >= MIN_SIZE and real.shape != second.shape):
+                if second is None or (
+                    real.size * second.size >= MIN_SIZE and real.shape != second.shape
+                ):
                     return slow(self, other, None)
             elif kind in NUMBERS:
                 second = other
@@ -99,7 +105,9 @@ def binary(
                 on_host(real, second)
                 return self
             result = duarray()
-            result._small = result._plain = on_host(second, real) if reflected else on_host(real, second)
+            result._small = result._plain = (
+                on_host(second, real) if reflected else on_host(real, second)
+            )
             return result
         token, modes = shortcut[0]
         if self._plain is not None or errstate_token() is not token:
@@ -129,7 +137,11 @@ def binary(
             result._layout = signature.out
             result._buffer = buffer = Buffer()
             buffer.nbytes, buffer.device = signature.nbytes, signature.device
-        entries.append((signature, buffer, second, source) if reflected else (signature, buffer, source, second))
+        entries.append(
+            (signature, buffer, second, source)
+            if reflected
+            else (signature, buffer, source, second)
+        )
         if len(entries) >= MAX_ENTRIES:
             tape.make_room()
         return result

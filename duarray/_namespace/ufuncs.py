@@ -50,7 +50,9 @@ def call(
     return run_on_host(real, real.__name__, args, kwargs, reason)
 
 
-def call_method(real: numpy.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_method(
+    real: numpy.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     function, name = getattr(real, method), f"{real.__name__}.{method}"
     found = registry.IMPLEMENTATIONS.get(f"ufunc.{method}")
     if found is None or real not in ROWS:

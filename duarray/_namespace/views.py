@@ -12,6 +12,7 @@ from duarray._memory import layout as layouts
 from duarray._memory.layout import Layout
 from duarray._namespace import operands
 from duarray._namespace.array import duarray, stand_in, view_of
+from duarray._namespace.composed import compose
 from duarray._namespace.registry import VIEW, OnHost, implements
 
 
@@ -75,7 +76,9 @@ def _flat(array: Any, order: Any) -> Any:
         raise OnHost
     layout = _managed(array)._layout
     if order == "K":
-        return view_of(array, layout.transposed(layouts.iteration_order(len(layout.shape), [layout])))
+        return view_of(
+            array, layout.transposed(layouts.iteration_order(len(layout.shape), [layout]))
+        )
     return view_of(array, layout.transposed(layouts.copy_order(layout, order or "C")))
 
 
@@ -113,7 +116,9 @@ def complex_part(array: duarray, imaginary: bool) -> duarray:
     layout = array._layout
     dtype = numpy.dtype(layout.dtype.char.lower())
     offset = layout.offset + imaginary * dtype.itemsize
-    part = layouts.make(dtype, layout.shape, layout.strides, offset, layout.capacity, layout.writeable)
+    part = layouts.make(
+        dtype, layout.shape, layout.strides, offset, layout.capacity, layout.writeable
+    )
     return view_of(array, part)
 
 
@@ -169,5 +174,22 @@ def _about_metadata(function: Any, *args: Any, **kwargs: Any) -> Any:
     return function(*map(replaced, args), **{key: replaced(value) for key, value in kwargs.items()})
 
 
-for _name in ("shape", "ndim", "size", "result_type", "can_cast", "common_type", "iscomplexobj", "isrealobj"):
+for _name in (
+    "shape",
+    "ndim",
+    "size",
+    "result_type",
+    "can_cast",
+    "common_type",
+    "iscomplexobj",
+    "isrealobj",
+):
     implements(_name, how=VIEW)(functools.partial(_about_metadata, getattr(numpy, _name)))
+
+
+compose(
+    "reshape ravel transpose matrix_transpose swapaxes squeeze diagonal real imag moveaxis "
+    "rollaxis expand_dims atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 split "
+    "array_split hsplit vsplit dsplit unstack lib.stride_tricks.sliding_window_view",
+    how=VIEW,
+)

@@ -131,7 +131,10 @@ def window_bounds(
         ((axis, step),) = terms
         first, last = (start, stop - 1) if step > 0 else (stop - 1, start)
         low, high = ranges.get(axis, (0, extents[axis]))
-        low, high = max(low, -((constant - first) // step)), min(high, (last - constant) // step + 1)
+        low, high = (
+            max(low, -((constant - first) // step)),
+            min(high, (last - constant) // step + 1),
+        )
         if low >= high:
             return None
         ranges[axis] = low, high

@@ -55,7 +55,9 @@ class Task:
         self.kernel, self.scalars = lowering.kernel, lowering.scalars
         self.device = group.device
         self.line = group.stored[0][0].signature.line
-        whole = {node.buffer: node.out.whole for node, _ in group.stored if node not in group.renamed}
+        whole = {
+            node.buffer: node.out.whole for node, _ in group.stored if node not in group.renamed
+        }
         self.arguments: list[Argument] = []
         for buffer, renamed in lowering.arrays:
             intent = WRITE if buffer in whole else READ

@@ -45,7 +45,9 @@ def _with_args(step: Step, renumber: Callable[[int], int]) -> Step:
     if type(step) is Window:
         return step._replace(inside=renumber(step.inside), outside=renumber(step.outside))
     if type(step) is Load and step.lookups:
-        return step._replace(lookups=tuple([k._replace(step=renumber(k.step)) for k in step.lookups]))
+        return step._replace(
+            lookups=tuple([k._replace(step=renumber(k.step)) for k in step.lookups])
+        )
     return step
 
 

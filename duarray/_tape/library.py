@@ -56,7 +56,9 @@ def call(
             while True:
                 try:
                     keywords = {key: on_device(item) for key, item in options.items()}
-                    result = place.backend.call(place.index, name, [*map(on_device, args)], keywords)
+                    result = place.backend.call(
+                        place.index, name, [*map(on_device, args)], keywords
+                    )
                     break
                 except MemoryError as error:
                     if not evict_one(place, buffers):

@@ -84,7 +84,9 @@ def _prepared(task: Task, place: Accelerator | None) -> Launch:
     return launch
 
 
-def _launch(task: Task, place: Accelerator | None, buffers: list[Buffer], scalars: list[Any]) -> None:
+def _launch(
+    task: Task, place: Accelerator | None, buffers: list[Buffer], scalars: list[Any]
+) -> None:
     launch = _prepared(task, place)
     memories: list[Any] = []
     replacements = []

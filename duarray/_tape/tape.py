@@ -112,7 +112,9 @@ def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
     return layout.over(buffer.acquire(None, intent))
 
 
-def _flush(reason: Reason, linked_to: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()) -> None:
+def _flush(
+    reason: Reason, linked_to: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()
+) -> None:
     with lock:
         _finish_run()
         with Hold() as hold:

@@ -87,7 +87,11 @@ ARGMIN = Op(numpy.argmin, {ANY: "precedes_min({0}, {1})"})
 ARGMAX = Op(numpy.argmax, {ANY: "precedes_max({0}, {1})"})
 
 OPS = (
-    Op(numpy.add, {"b": "{0} || {1}", "iu": "wrapping_add({0}, {1})", "fc": "{0} + {1}"}, identity="0"),
+    Op(
+        numpy.add,
+        {"b": "{0} || {1}", "iu": "wrapping_add({0}, {1})", "fc": "{0} + {1}"},
+        identity="0",
+    ),
     Op(numpy.subtract, {"iu": "wrapping_subtract({0}, {1})", "fc": "{0} - {1}"}),
     Op(
         numpy.multiply,
@@ -116,9 +120,19 @@ OPS = (
     Op(numpy.reciprocal, {"f": "1 / {0}"}, cost=MODERATE),
     Op(numpy.sqrt, {"f": "sqrt({0})"}, cost=MODERATE),
     Op(numpy.maximum, {ANY: "({0} >= {1} || {0} != {0}) ? {0} : {1}"}, identity="lowest<{type}>()"),
-    Op(numpy.minimum, {ANY: "({0} <= {1} || {0} != {0}) ? {0} : {1}"}, identity="highest<{type}>()"),
-    Op(numpy.fmax, {ANY: "({0} >= {1} || {1} != {1}) ? {0} : {1}"}, identity="nan_or(lowest<{type}>())"),
-    Op(numpy.fmin, {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"}, identity="nan_or(highest<{type}>())"),
+    Op(
+        numpy.minimum, {ANY: "({0} <= {1} || {0} != {0}) ? {0} : {1}"}, identity="highest<{type}>()"
+    ),
+    Op(
+        numpy.fmax,
+        {ANY: "({0} >= {1} || {1} != {1}) ? {0} : {1}"},
+        identity="nan_or(lowest<{type}>())",
+    ),
+    Op(
+        numpy.fmin,
+        {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"},
+        identity="nan_or(highest<{type}>())",
+    ),
     Op(numpy._core.umath.clip, {"biuf": "clip({0}, {1}, {2})"}),  # type: ignore[attr-defined]
     Op(numpy.floor, {"biu": "{0}", "f": "floor({0})"}),
     Op(numpy.ceil, {"biu": "{0}", "f": "ceil({0})"}),

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cupy
 
 from duarray.backend import DeclinedError, DeviceArray
-
-ROUTINES: dict[str, Callable[..., Any]] = {
-    "matmul": cupy.matmul,
-    "cumsum": cupy.cumsum,
-    "cumprod": cupy.cumprod,
-    "bincount": cupy.bincount,
-    "flatnonzero": cupy.flatnonzero,
-}
+from duarray_cupy._gpu import Gpu
+from duarray_cupy._routines import (
+    counting,  # noqa: F401 - each registers its routines
+    linalg,  # noqa: F401
+)
+from duarray_cupy._routines.table import ROUTINES
 
 
-def call(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+def call(gpu: Gpu, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     if name not in ROUTINES:
         raise DeclinedError(f"the cuda backend has no {name}")
     keywords = {key: _as_cupy(value) for key, value in options.items()}
-    result = ROUTINES[name](*map(_as_cupy, args), **keywords)
+    result = ROUTINES[name](gpu, *map(_as_cupy, args), **keywords)
     given = {v.memory.mem.ptr for v in (*args, *options.values()) if type(v) is DeviceArray}
     if isinstance(result, tuple):
         return tuple([_as_result(part, given) for part in result])

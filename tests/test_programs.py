@@ -1,0 +1,54 @@
+"""Random whole programs agree with NumPy bit for bit, and notice a missing hazard check."""
+
+import os
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import programs
+from duarray._planner import dataflow, schedule
+from duarray._tape import record, structure, tape
+from duarray_numpy import _tiling
+
+COUNT = int(os.environ.get("PROGRAMS", "120"))
+
+
+@pytest.fixture(autouse=True)
+def tiny_tiles(monkeypatch):
+    """Small arrays then meet every tile edge, and an in-place race shows on the host too."""
+    monkeypatch.setattr(_tiling, "TILE_BYTES", 256)
+    monkeypatch.setattr(_tiling, "MANY_THREADS_TILE_BYTES", 256)
+    monkeypatch.setattr(_tiling, "MAX_COLUMNS", 4)
+    monkeypatch.setattr(_tiling, "MIN_RUN", 3)
+    monkeypatch.setattr(structure, "_forms", {})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("part", range(4))
+def test_random_programs_agree_with_numpy(mode, part):
+    @settings(max_examples=COUNT // 4)
+    @given(st.integers(0, 2**48))
+    def run(seed):
+        programs.check_program(*programs.generate(random.Random(f"{mode} {part} {seed}")))
+
+    run()
+
+
+HAZARD_CHECKS = {
+    "a write overtakes a pending read": (schedule.Schedule, "_is_safe", lambda *args: True),
+    "a kernel overwrites what it reads elsewhere": (schedule, "_same_cell", lambda *args: True),
+    "overlapping views pass for disjoint": (dataflow, "overlap", lambda a, b: a.cells == b.cells),
+    "a host write overtakes a pending read": (tape, "release", lambda b: tape.compute([b])),
+    "shared operands are read late": (record.sharing, "is_shared", lambda buffer: False),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("fault", HAZARD_CHECKS)
+def test_random_programs_notice_a_missing_hazard_check(host, monkeypatch, fault):
+    monkeypatch.setattr(*HAZARD_CHECKS[fault])
+    with pytest.raises(AssertionError):
+        for seed in range(1500):
+            programs.check_program(*programs.generate(random.Random(seed)))
