@@ -10,6 +10,7 @@ import numpy
 
 from duarray.backend import DeviceArray, DeviceInfo, Kernel, Launch, Services
 from duarray_numpy._backend import Bytes, NumpyBackend
+from duarray_numpy._routines import ROUTINES
 
 POISON = 0xA5
 CAPACITY = 16 << 30  # DUARRAY_MEMORY_LIMIT sets a smaller one
@@ -47,7 +48,7 @@ class SimBackend(NumpyBackend):
         return super().prepare(device, kernel)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        function: Any = functools.reduce(getattr, name.split("."), numpy)
+        function: Any = ROUTINES.get(name) or functools.reduce(getattr, name.split("."), numpy)
         keywords = {key: _as_numpy(value) for key, value in options.items()}
         result = function(*map(_as_numpy, args), **keywords)
         return tuple(map(_as_result, result)) if isinstance(result, tuple) else _as_result(result)
