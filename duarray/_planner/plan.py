@@ -116,7 +116,7 @@ def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Reques
         if request.reason is not Reason.EVERYTHING:
             observing = request.reason is Reason.OBSERVATION
             staying = postpone.postponed(
-                flow, estimates, live, request.wanted, request.fleeting, observing=observing
+                flow, live, request.wanted, request.fleeting, observing=observing
             )
         for buffer in live.difference(staying):
             for node in flow.visible.get(buffer, ()):

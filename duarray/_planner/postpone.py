@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence, Set
 
 from duarray._planner.dataflow import Dataflow, Node
-from duarray._planner.estimates import Estimates
+from duarray._planner.estimates import own_cost
 from duarray._planner.signature import EMPTY, Signature
 
 MAX_POSTPONED = 32
@@ -48,7 +48,6 @@ def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequ
 
 def postponed(
     flow: Dataflow,
-    estimates: Estimates,
     live: Set[int],
     wanted: Container[int],
     fleeting: Container[int],
@@ -69,17 +68,16 @@ def postponed(
         node = writes[0]
         if buffer in wanted or len(writes) > 1 or node.work.kind is EMPTY:
             continue
-        cheap = estimates.cost[node.number] <= CHEAP_TO_REPEAT
-        if not (buffer in fleeting or cheap):
-            continue
         recipe = _recipe(node, flow, live, staying, last_write)
         if recipe is None or len(recipe[0]) > room:
             continue
-        entries, inputs = recipe
-        as_small = sum(inputs.values()) <= node.out.capacity and inputs.keys() <= live
-        if buffer in fleeting or estimates.expands(node) or (observing and as_small):
-            staying[buffer] = entries
-            room -= len(entries)
+        nodes, inputs = recipe
+        loaded, size = sum(inputs.values()), node.out.capacity
+        as_small = observing and loaded <= size and inputs.keys() <= live
+        cheap = sum(map(own_cost, nodes)) <= CHEAP_TO_REPEAT
+        if buffer in fleeting or (cheap and (4 * loaded <= size or as_small)):
+            staying[buffer] = {node.entry for node in nodes}
+            room -= len(nodes)
     return staying
 
 
@@ -89,8 +87,8 @@ def _recipe(
     live: Set[int],
     staying: Container[int],
     last_write: dict[int, int],
-) -> tuple[set[int], dict[int, int]] | None:
-    """The entries that make `result` from memory that the flush leaves as it is, and that memory."""
+) -> tuple[set[Node], dict[int, int]] | None:
+    """The nodes that make `result` from memory that the flush leaves as it is, and that memory."""
     found, waiting = {result}, [result]
     inputs: dict[int, int] = {}
     while waiting:
@@ -110,4 +108,4 @@ def _recipe(
                 inputs[buffer] = read.layout.capacity
         if len(found) > MAX_POSTPONED:
             return None
-    return {node.entry for node in found}, inputs
+    return found, inputs
