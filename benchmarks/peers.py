@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,8 +19,8 @@ class Peer:
     def __init__(self, on_gpu: bool) -> None:
         self.on_gpu = on_gpu
 
-    def step(self, name: str, workload: Workload) -> Callable[..., State] | None:
-        return functools.partial(workload.step, numpy)
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
+        return lambda state: workload.step(numpy, *state)
 
     def place(self, array: Any) -> Any:
         return array.copy()
@@ -49,8 +48,8 @@ class Cupy(Peer):
 
             self.cupy, self.pool = cupy, cupy.get_default_memory_pool()
 
-    def step(self, name: str, workload: Workload) -> Callable[..., State] | None:
-        return functools.partial(workload.step, self.cupy)
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
+        return lambda state: workload.step(self.cupy, *state)
 
     def place(self, array: Any) -> Any:
         return self.cupy.asarray(array)
@@ -84,8 +83,8 @@ class Cupy(Peer):
 class Duarray(Cupy):
     """Its device memory comes from CuPy's pool, and is measured in the same way."""
 
-    def step(self, name: str, workload: Workload) -> Callable[..., State] | None:
-        return functools.partial(workload.step, duarray)
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
+        return lambda state: workload.step(duarray, *state)
 
     def place(self, array: Any) -> Any:
         placed = duarray.array(array)
@@ -108,7 +107,7 @@ class Jax(Peer):
         jax.config.update("jax_enable_x64", True)
         self.jax = jax
 
-    def step(self, name: str, workload: Workload) -> Callable[..., State] | None:
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
         import compiled
 
         return compiled.jax_step(name) if name in WORKLOADS else None
@@ -129,7 +128,7 @@ class Torch(Peer):
         # Start the compiler, so that no workload's first call pays for that.
         torch.compile(lambda x: x + 1)(self.place(numpy.ones(8)))
 
-    def step(self, name: str, workload: Workload) -> Callable[..., State] | None:
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
         import compiled
 
         self.torch.compiler.reset()  # or the second size of one function compiles as dynamic

@@ -25,20 +25,20 @@ import numpy
 import peers
 import report
 import timing
-from programs import PROGRAMS
+from further import PROGRAMS
 from workloads import WORKLOADS, State, Workload
 
 CACHE_VARIABLES = ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 
 def run_once(
-    peer: peers.Peer, step: Callable[..., State], steps: int, inputs: State
+    peer: peers.Peer, step: Callable[[State], State], steps: int, inputs: State
 ) -> tuple[float, State]:
     state = tuple(map(peer.place, inputs))
     peer.wait(state)
     start = time.perf_counter()
     for _ in range(steps):
-        state = step(*state)
+        state = step(state)
     peer.wait(state)
     return time.perf_counter() - start, state
 

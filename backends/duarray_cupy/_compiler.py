@@ -53,9 +53,8 @@ def _compile(source: str, options: tuple[str, ...]) -> bytes:
     program = nvrtc.createProgram(source, "kernel.cu", texts, names)
     try:
         nvrtc.compileProgram(program, options)
-        if "=sm_" in options[-1]:
-            return bytes(nvrtc.getCUBIN(program))
-        return bytes(nvrtc.getPTX(program)) + b"\0"
+        fetch = nvrtc.getCUBIN if "=sm_" in options[-1] else nvrtc.getPTX
+        return bytes(fetch(program)) + b"\0"  # CuPy cuts the last byte off either
     except nvrtc.NVRTCError as error:
         raise CompileError(f"{error}\n{nvrtc.getProgramLog(program)}") from None
     finally:

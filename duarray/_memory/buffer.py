@@ -67,6 +67,8 @@ class Buffer:
     index_range: tuple[Any, int, int] | None = None
     """A view of this buffer with its least and greatest values, until the next write."""
 
+    _watch: object = None
+
     def acquire(self, place: Accelerator | None, intent: Intent, keep: Container[Any] = ()) -> Any:
         """The memory on `place` (None is the host), made current unless it will be overwritten.
 
@@ -91,6 +93,10 @@ class Buffer:
                     assert self.host is not None
                     place.backend.upload(place.index, copy.memory, self.host)
                     _events.report("to_device", self.nbytes)
+                    if not self.aliases and self._watch is None:
+                        from duarray._memory import reaper  # slow to import, and rarely needed
+
+                        self._watch = reaper.watch(self.host)
                 self._settle_in(copy)
             else:
                 place.residents.move_to_end(id(copy))
@@ -130,7 +136,7 @@ class Buffer:
         elif self.aliases and self.host is not None:
             self.host[:] = memory
         else:
-            self.host = memory
+            self.host, self._watch = memory, None
         self._become_only(place)
 
     def evict(self) -> None:

@@ -145,7 +145,8 @@ class Dataflow:
             reader, seen = waiting.pop(), seen + 1
             for place, read in enumerate(reader.reads):
                 if read.buffer != node.buffer:
-                    waiting.extend([read.source] if read.source else [])
+                    if read.source and read.source.buffer in self.born:  # others are stored
+                        waiting.append(read.source)
                 elif (reader.work.kind is GATHER and not place) or (
                     (read.layout.cells != node.out.cells or read.layout.dtype != node.out.dtype)
                     and overlap(read.layout, node.out)

@@ -24,7 +24,9 @@ def may_offload(device: Device, size: int) -> bool:
     """False where the work is sure to run on the host, so that nothing need be prepared for it."""
     if device is not AUTO:
         return device.accelerator is not None
-    return bool(offload_target(start=False) or placement.choose(device, (), size, size)[0])
+    if offload_target(start=False) is None:
+        placement.choose(device, (), size, size)  # counts the work
+    return placement.target_for(device) is not None
 
 
 def choose_place(views: Sequence[View], device: Device, size: int, work: int) -> Accelerator | None:

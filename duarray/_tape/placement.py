@@ -29,6 +29,16 @@ class _Account:
 account = _Account()
 
 
+def target_for(device: Device) -> Accelerator | None:
+    """The accelerator that work on `device` may use. Starts one if the host work has paid for it.
+
+    It is asked before planning: a plan that changed sides halfway would upload its temporaries.
+    """
+    if device is not AUTO:
+        return device.accelerator
+    return devices.offload_target(start=account.host_work >= START_COST)
+
+
 def choose(
     device: Device, inputs: Sequence[Buffer], size: int, work: int
 ) -> tuple[Accelerator | None, int]:
@@ -41,10 +51,7 @@ def choose(
     target = devices.offload_target(start=False)
     if target is None:
         account.host_work += work if large else 0
-        if account.host_work < START_COST:
-            return None, 0
-        target = devices.offload_target(start=True)
-        return target if large else None, 0
+        return None, 0
     only_there = there = here = rent = 0
     for buffer in inputs:
         if buffer.is_current_on(target):

@@ -19,6 +19,7 @@ from duarray._memory.buffer import READ, UNINITIALIZED, Buffer, Intent
 from duarray._memory.layout import Layout
 from duarray._planner.plan import Reason, Request
 from duarray._settings import settings
+from duarray._tape import placement
 from duarray._tape.interrupts import Hold
 from duarray._tape.run import Run
 from duarray._tape.structure import Batch, Entry, connected
@@ -130,9 +131,7 @@ def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[B
     if not chosen or (reason is Reason.FULL and len(chosen) < MAX_ENTRIES):
         return  # another thread came first
     batch = Batch(chosen)
-    device = chosen[0][0].device
-    place = devices.offload_target(start=False) if device is devices.AUTO else device.accelerator
-    accelerated = place is not None
+    accelerated = placement.target_for(chosen[0][0].device) is not None
     request = Request(
         batch.live(), reason, batch.numbers(linked_to), batch.numbers(fleeting), accelerated
     )

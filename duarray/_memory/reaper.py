@@ -1,0 +1,70 @@
+"""Returns the host pages of dead device buffers to the system on a thread of its own.
+
+Unmapping a large block takes milliseconds and holds the interpreter lock, which is longer than the
+kernel that made the buffer dead. `madvise` does the slow part without the lock.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import queue
+import sys
+import threading
+from typing import final
+
+import numpy
+from numpy.typing import NDArray
+
+MIN_BYTES = 16 << 20
+
+_dead: list[queue.SimpleQueue[list[NDArray[numpy.uint8]]]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_dead.clear)  # a fork does not copy the thread
+
+
+@final
+class Watch:
+    """Held by a buffer, and so dies with it."""
+
+    def __init__(self, host: NDArray[numpy.uint8]) -> None:
+        self._held, self._dead = [host], _dead
+
+    def __del__(self) -> None:
+        if self._dead:
+            self._dead[0].put(self._held)
+
+
+def watch(host: NDArray[numpy.uint8]) -> Watch | None:
+    """`host` must be memory that no outside array owns."""
+    if host.size < MIN_BYTES or sys.platform != "linux":
+        return None
+    if not _dead:
+        try:
+            threading.Thread(
+                target=_reap, args=(graves := queue.SimpleQueue(),), daemon=True
+            ).start()
+        except RuntimeError:
+            return None  # the interpreter is exiting
+        _dead.append(graves)
+    return Watch(host)
+
+
+def _has_no_other_owner(host: NDArray[numpy.uint8]) -> bool:
+    loan = getattr(host.base, "loan", None)
+    return host.base is None or (loan is not None and loan.is_ours_alone())
+
+
+def _reap(graves: queue.SimpleQueue[list[NDArray[numpy.uint8]]]) -> None:
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    unshared = next(map(sys.getrefcount, [numpy.empty(0)]))
+    while True:
+        held = graves.get()
+        if next(map(sys.getrefcount, held)) == unshared and _has_no_other_owner(held[0]):
+            start = held[0].ctypes.data
+            first = start + -start % mmap.PAGESIZE
+            length = (start + held[0].size - first) // mmap.PAGESIZE * mmap.PAGESIZE
+            madvise(first, length, mmap.MADV_DONTNEED)
+        del held
