@@ -1,0 +1,48 @@
+# Each target does its own set-up, in $(VENV). With VENV= it uses $(PYTHON)'s packages instead.
+PYTHON ?= python3
+VENV ?= .venv
+
+ifeq ($(VENV),)
+export PYTHONPATH := .:backends$(if $(PYTHONPATH),:$(PYTHONPATH))
+PREPARE = @:
+RUN = $(PYTHON)
+else
+PREPARE = @$(PYTHON) tools/prepare.py "$(VENV)"
+RUN = "$(VENV)/bin/python"
+endif
+
+# The path reaches the demo through the environment, so neither make nor the shell interprets it.
+override PICTURE := $(value PICTURE)
+export PICTURE
+
+.PHONY: help demo test lint docs clean
+
+help:
+	@echo "make demo [PICTURE=path]   smooth a photograph, on the GPU if there is one"
+	@echo "make test                  run the tests"
+	@echo "make lint                  check style, types and imports"
+	@echo "make docs                  regenerate docs/functions.md"
+	@echo "make clean                 remove .venv and what builds and tests leave behind"
+
+demo:
+	$(PREPARE) demo
+	@$(RUN) -m duarray --info
+	@$(RUN) docs/examples/diffusion.py -- "$$PICTURE"
+
+test:
+	$(PREPARE) test
+	$(RUN) -m pytest --numprocesses=auto --dist=worksteal -p every_implementation
+
+lint:
+	$(PREPARE) lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	$(if $(VENV),"$(VENV)/bin/lint-imports",lint-imports)
+
+docs:
+	$(PREPARE) test
+	$(RUN) tools/function_table.py
+
+clean:
+	rm -rf .venv build dist *.egg-info .hypothesis .*_cache
