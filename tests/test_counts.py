@@ -1,0 +1,107 @@
+"""What fusion and lazy copies promise, counted: kernels, compiles, allocations and bytes moved."""
+
+import tracemalloc
+
+import numpy
+import pytest
+
+import duarray as np
+from duarray import SyncState
+
+SIZE = 200_000
+NBYTES = 8 * SIZE
+
+
+def inputs(count, size=SIZE):
+    real = numpy.random.default_rng(0).random((count, size))
+    arrays = [np.array(row) for row in real]
+    for array in arrays:
+        np.prefetch(array)
+    return real, arrays
+
+
+def test_an_expression_is_one_kernel(mode):
+    (a, b, c, d), (w, x, y, z) = inputs(4)
+    with np.profile() as p:
+        result = w * x + y - z
+    assert (p.kernels, p.bytes_to_device, p.bytes_to_host, p.fallbacks) == (1, 0, 0, {})
+    numpy.testing.assert_array_equal(np.asnumpy(result), a * b + c - d)
+
+
+def test_an_expression_allocates_only_its_result_on_a_device(device, monkeypatch):
+    _, (a, b, c, d) = inputs(4)
+    backend, sizes = np.Device(device).accelerator.backend, []
+    allocate = backend.allocate
+    monkeypatch.setattr(backend, "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
+    result = a * b + c - d
+    np.synchronize()
+    assert sizes == [result.nbytes]
+
+
+def test_an_expression_stores_no_temporary_on_the_host(host):
+    _, (a, b, c, d) = inputs(4, 4_000_000)
+    tracemalloc.start()
+    try:
+        result = a * b + c - d
+        np.synchronize()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert result.nbytes <= peak < 1.8 * result.nbytes  # the rest is each thread's tiles
+
+
+def test_a_value_that_nobody_holds_is_never_computed(backend):
+    _, (x,) = inputs(1)
+    with np.profile() as p:
+        np.exp(x) + 1
+    assert p.kernels == 0
+
+
+def test_a_loop_with_a_changing_scalar_compiles_once(device, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    _, (x,) = inputs(1)
+    with np.profile() as p:
+        for step in range(20):
+            x = np.trunc(x * (step + 0.25)) - np.copysign(x, step - 7.5)  # in no other test
+            np.synchronize()
+    assert (p.kernels, p.compiles, p.cache_hits) == (20, 1, 19)
+
+
+def test_reading_an_unchanged_array_twice_downloads_it_once(device):
+    (real,), (x,) = inputs(1)
+    y = x + 1
+    with np.profile() as p:
+        first, second = np.asnumpy(y), np.asnumpy(y)
+    assert (p.bytes_to_host, y.sync_state) == (NBYTES, SyncState.SYNCED)
+    numpy.testing.assert_array_equal([first, second], [real + 1] * 2)
+
+
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda np, target, x: target.__setitem__(..., x * 2),
+        lambda np, target, x: target.__setitem__(slice(None), 3),
+        lambda np, target, x: target.fill(3),
+        lambda np, target, x: np.add(x, x, out=target),
+        lambda np, target, x: np.copyto(target, x),
+    ],
+    ids=["store", "scalar", "fill", "out", "copyto"],
+)
+def test_an_overwrite_uploads_nothing(device, overwrite):
+    (expected, real), (target, x) = inputs(2)
+    numpy.asarray(target)[0] = 5
+    assert target.sync_state is SyncState.HOST
+    with np.profile() as p:
+        overwrite(np, target, x)
+    assert (p.bytes_to_device, p.bytes_to_host, target.sync_state) == (0, 0, SyncState.DEVICE)
+    overwrite(numpy, expected, real)
+    numpy.testing.assert_array_equal(np.asnumpy(target), expected)
+
+
+def test_a_partial_write_uploads_the_rest(device):
+    (expected,), (target,) = inputs(1)
+    numpy.asarray(target)[0] = expected[0] = 5
+    with np.profile() as p:
+        target[1:] = expected[1:] = 3
+    assert p.bytes_to_device == NBYTES
+    numpy.testing.assert_array_equal(np.asnumpy(target), expected)
