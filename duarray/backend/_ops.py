@@ -16,11 +16,15 @@ class Op:
     `host(*operands, out=...)` computes it with NumPy. `cuda` maps the kinds of the first operand
     (NumPy's letters, and `e` for float16 where it differs from `f`) to a C++ expression over the
     CUDA backend's prelude. `ulps` bounds the distance from NumPy for real floats, `complex_ulps`
-    for complex ones, relative to the result's magnitude. `cost` is in cheap operations. An op with
-    an `identity`, a C++ expression too, can reduce in any order.
+    for complex ones, relative to the result's magnitude. Where terms cancel, or an exponent
+    magnifies their error, the ulps are of `ulps_of(result, *operands)` instead. `cost` is in cheap
+    operations. An op with an `identity`, a C++ expression too, can reduce in any order.
     """
 
-    __slots__ = ("complex_ulps", "cost", "cuda", "host", "identity", "name", "ufunc", "ulps")
+    __slots__ = (
+        *("complex_ulps", "cost", "cuda", "host", "identity"),
+        *("name", "ufunc", "ulps", "ulps_of"),
+    )
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class Op:
         *,
         ulps: int = 0,
         complex_ulps: int = 0,
+        ulps_of: Callable[..., Any] | None = None,
         cost: int = CHEAP,
         identity: str | None = None,
         output: int = 0,
@@ -41,6 +46,7 @@ class Op:
             self.host = _one_output(self.ufunc, output)
         self.cuda = {kind: spelling for kinds, spelling in cuda.items() for kind in kinds}
         self.ulps, self.complex_ulps, self.cost, self.identity = ulps, complex_ulps, cost, identity
+        self.ulps_of = ulps_of
 
     def spelling(self, dtype: numpy.dtype[Any]) -> str | None:
         """The C++ expression for a loop whose first operand is `dtype`, if there is one."""
@@ -75,6 +81,28 @@ def _maths(ufunc: numpy.ufunc, name: str, ulps: int, complex_ulps: int | None = 
     return Op(ufunc, spelling, ulps=ulps, complex_ulps=complex_ulps or 0, cost=COSTLY)
 
 
+def _log_of_sum(ufunc: numpy.ufunc) -> Op:
+    def larger_term(result: Any, first: Any, second: Any) -> Any:
+        return numpy.maximum(abs(result), abs(numpy.maximum(first, second)))
+
+    spelling = {"f": f"{ufunc.__name__}({{0}}, {{1}})"}
+    return Op(
+        ufunc, spelling, ulps=6, ulps_of=larger_term, cost=2 * COSTLY, identity="lowest<{type}>()"
+    )
+
+
+def _power(ufunc: numpy.ufunc, cuda: dict[str, str]) -> Op:
+    def magnified(result: Any, base: Any, exponent: Any) -> Any:
+        growth = abs(exponent * numpy.log(base)) if result.dtype.kind == "c" else 0
+        return abs(result) * (1 + growth)
+
+    return Op(ufunc, cuda, ulps=4, complex_ulps=8, ulps_of=magnified, cost=COSTLY)
+
+
+def _expm1_terms(result: Any, z: Any) -> Any:
+    return numpy.maximum(abs(result), 1 - numpy.cos(z.imag))
+
+
 def _comparison(ufunc: numpy.ufunc, symbol: str) -> Op:
     # C++ would convert a negative int64 to uint64 before comparing the two.
     return Op(ufunc, {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"})
@@ -105,7 +133,10 @@ OPS = (
     Op(numpy.divmod, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
     Op(numpy.divmod, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY, output=1),
     Op(numpy.fmod, {"iu": "truncated_remainder({0}, {1})", "f": "fmod({0}, {1})"}, cost=COSTLY),
-    Op(numpy.power, {"iu": "integer_power({0}, {1})", "f": "power({0}, {1})"}, ulps=4, cost=COSTLY),
+    _power(numpy.power, {"iu": "integer_power({0}, {1})", "fc": "power({0}, {1})"}),
+    _power(numpy.float_power, {"fc": "power({0}, {1})"}),
+    Op(numpy.gcd, {"iu": "gcd({0}, {1})"}, cost=COSTLY, identity="0"),
+    Op(numpy.lcm, {"iu": "lcm({0}, {1})"}, cost=COSTLY),
     Op(numpy.negative, {"iu": "wrapping_negate({0})", "fc": "-{0}"}),
     Op(numpy.positive, {"iufc": "{0}"}),
     Op(numpy.conjugate, {"iuf": "{0}", "c": "conjugate({0})"}),
@@ -115,10 +146,16 @@ OPS = (
         complex_ulps=4,
     ),
     Op(numpy.fabs, {"f": "fabs({0})"}),
-    Op(numpy.sign, {"iuf": "sign({0})"}),
+    Op(numpy.sign, {"iufc": "sign({0})"}, complex_ulps=6),
+    Op(numpy.heaviside, {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : {0} > 0 ? 1 : {0}"}),
     Op(numpy.square, {"iu": "wrapping_multiply({0}, {0})", "fc": "{0} * {0}"}, complex_ulps=2),
-    Op(numpy.reciprocal, {"f": "1 / {0}"}, cost=MODERATE),
-    Op(numpy.sqrt, {"f": "sqrt({0})"}, cost=MODERATE),
+    Op(
+        numpy.reciprocal,
+        {"iu": "integer_reciprocal({0})", "f": "1 / {0}", "c": "reciprocal({0})"},
+        complex_ulps=4,
+        cost=MODERATE,
+    ),
+    Op(numpy.sqrt, {"fc": "sqrt({0})"}, complex_ulps=4, cost=MODERATE),
     Op(numpy.maximum, {ANY: "({0} >= {1} || {0} != {0}) ? {0} : {1}"}, identity="lowest<{type}>()"),
     Op(
         numpy.minimum, {ANY: "({0} <= {1} || {0} != {0}) ? {0} : {1}"}, identity="highest<{type}>()"
@@ -133,11 +170,22 @@ OPS = (
         {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"},
         identity="nan_or(highest<{type}>())",
     ),
-    Op(numpy._core.umath.clip, {"biuf": "clip({0}, {1}, {2})"}),  # type: ignore[attr-defined]
+    Op(numpy._core.umath.clip, {ANY: "clip({0}, {1}, {2})"}),  # type: ignore[attr-defined]
     Op(numpy.floor, {"biu": "{0}", "f": "floor({0})"}),
     Op(numpy.ceil, {"biu": "{0}", "f": "ceil({0})"}),
     Op(numpy.trunc, {"biu": "{0}", "f": "trunc({0})"}),
-    Op(numpy.rint, {"f": "rint({0})"}),
+    Op(numpy.rint, {"fc": "rint({0})"}),
+    Op(numpy.modf, {"f": "fractional_part({0})"}),
+    Op(numpy.modf, {"f": "trunc({0})"}, output=1),
+    Op(numpy.frexp, {"f": "mantissa_of({0})"}, cost=MODERATE),
+    Op(numpy.frexp, {"f": "exponent_of({0})"}, cost=MODERATE, output=1),
+    Op(numpy.ldexp, {"f": "times_power_of_two({0}, {1})"}, cost=MODERATE),
+    Op(numpy.nextafter, {"e": "next_half({0}, {1})", "f": "nextafter({0}, {1})"}, cost=MODERATE),
+    Op(numpy.spacing, {"e": "half_spacing({0})", "f": "spacing({0})"}, cost=MODERATE),
+    Op(numpy.deg2rad, {"f": "radians({0})"}),
+    Op(numpy.radians, {"f": "radians({0})"}),
+    Op(numpy.rad2deg, {"f": "degrees({0})"}),
+    Op(numpy.degrees, {"f": "degrees({0})"}),
     Op(numpy.copysign, {"f": "copysign({0}, {1})"}),
     Op(numpy.signbit, {"f": "signbit({0})"}),
     Op(numpy.isnan, {"biu": "false", "fc": "{0} != {0}"}),
@@ -159,28 +207,38 @@ OPS = (
     Op(numpy.invert, {"b": "!{0}", "iu": "~{0}"}),
     Op(numpy.left_shift, {"iu": "shift_left({0}, {1})"}),
     Op(numpy.right_shift, {"iu": "shift_right({0}, {1})"}),
-    _maths(numpy.exp, "exp", 4),
-    _maths(numpy.exp2, "exp2", 4),
-    _maths(numpy.expm1, "expm1", 4),
-    _maths(numpy.log, "log", 4),
-    _maths(numpy.log2, "log2", 4),
-    _maths(numpy.log10, "log10", 4),
-    _maths(numpy.log1p, "log1p", 4),
+    Op(numpy.bitwise_count, {"iu": "__popcll(magnitude({0}))"}),
+    _log_of_sum(numpy.logaddexp),
+    _log_of_sum(numpy.logaddexp2),
+    _maths(numpy.exp, "exp", 4, 8),
+    _maths(numpy.exp2, "exp2", 4, 8),
+    Op(
+        numpy.expm1,
+        {"fc": "expm1({0})"},
+        ulps=4,
+        complex_ulps=12,
+        ulps_of=_expm1_terms,
+        cost=COSTLY,
+    ),
+    _maths(numpy.log, "log", 4, 6),
+    _maths(numpy.log2, "log2", 4, 8),
+    _maths(numpy.log10, "log10", 4, 8),
+    _maths(numpy.log1p, "log1p", 4, 6),
     _maths(numpy.cbrt, "cbrt", 4),
-    _maths(numpy.sin, "sin", 4),
-    _maths(numpy.cos, "cos", 4),
-    _maths(numpy.tan, "tan", 6),
-    _maths(numpy.arcsin, "asin", 4),
-    _maths(numpy.arccos, "acos", 4),
-    _maths(numpy.arctan, "atan", 4),
+    _maths(numpy.sin, "sin", 4, 8),
+    _maths(numpy.cos, "cos", 4, 8),
+    _maths(numpy.tan, "tan", 6, 16),
+    _maths(numpy.arcsin, "asin", 4, 10),
+    _maths(numpy.arccos, "acos", 4, 10),
+    _maths(numpy.arctan, "atan", 4, 10),
     _maths(numpy.arctan2, "atan2", 6),
-    _maths(numpy.hypot, "hypot", 4),
-    _maths(numpy.sinh, "sinh", 4),
-    _maths(numpy.cosh, "cosh", 4),
-    _maths(numpy.tanh, "tanh", 4),
-    _maths(numpy.arcsinh, "asinh", 4),
-    _maths(numpy.arccosh, "acosh", 6),
-    _maths(numpy.arctanh, "atanh", 4),
+    Op(numpy.hypot, {"f": "hypot({0}, {1})"}, ulps=4, cost=COSTLY, identity="0"),
+    _maths(numpy.sinh, "sinh", 4, 8),
+    _maths(numpy.cosh, "cosh", 4, 8),
+    _maths(numpy.tanh, "tanh", 4, 16),
+    _maths(numpy.arcsinh, "asinh", 4, 10),
+    _maths(numpy.arccosh, "acosh", 6, 10),
+    _maths(numpy.arctanh, "atanh", 4, 10),
 )
 
 ROWS: dict[numpy.ufunc, tuple[Op, ...]] = {

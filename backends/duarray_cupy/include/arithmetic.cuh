@@ -68,6 +68,28 @@ template <class T> T floor_divide(T a, T b) {
     }
 }
 
+template <class T> typename Unsigned<T>::type magnitude(T x) { return x < 0 ? 0 - bits_of(x) : bits_of(x); }
+
+template <class T> T gcd(T x, T y) {
+    auto a = magnitude(x), b = magnitude(y);
+    while (a != 0) {
+        const auto rest = b % a;
+        b = a;
+        a = rest;
+    }
+    return T(b);
+}
+
+template <class T> T lcm(T x, T y) {
+    return x == 0 || y == 0 ? T(0) : T(magnitude(x) / magnitude(gcd(x, y)) * magnitude(y));
+}
+
+// NumPy converts 1.0 / x. For zero that is out of range, and this is what x86 makes of it.
+template <class T> T integer_reciprocal(T x) {
+    if (x == 0) return is_signed<T> && sizeof(T) >= 4 ? T(1ull << (8 * sizeof(T) - 1)) : T(0);
+    return magnitude(x) == 1 ? x : T(0);
+}
+
 // Negative exponents were refused when the statement ran.
 template <class T> T integer_power(T base, T exponent) {
     T result = 1;
@@ -99,5 +121,56 @@ template <class T> T power(T x, T exponent) {
     }
     return result;
 }
+
+constexpr double PI = 3.141592653589793, LN_2 = 0.6931471805599453;
+constexpr double LOG2_E = 1.4426950408889634, LOG10_E = 0.4342944819032518;
+
+template <class T> T infinity() { return T(__int_as_float(0x7f800000)); }
+template <class T> T not_a_number() { return T(__int_as_float(0x7fc00000)); }
+
+template <class T> T radians(T x) { return x * (T(PI) / 180); }
+template <class T> T degrees(T x) { return x * (180 / T(PI)); }
+
+// Equal operands are set apart because two infinities have no difference.
+template <class T> T logaddexp(T a, T b) {
+    return a == b ? a + T(LN_2) : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+template <class T> T logaddexp2(T a, T b) {
+    return a == b ? a + 1 : (a > b ? a : b) + T(LOG2_E) * log1p(exp2(-fabs(a - b)));
+}
+
+template <class T> T fractional_part(T x) { return copysign(isinf(x) ? T(0) : x - trunc(x), x); }
+
+template <class T> T mantissa_of(T x) {
+    int exponent;
+    return frexp(x, &exponent);
+}
+
+template <class T> int exponent_of(T x) {
+    int exponent = 0;
+    if (isfinite(x)) frexp(x, &exponent);
+    return exponent;
+}
+
+// Past this count every float has become zero or infinite, and an int64 would not fit `ldexp`.
+template <class T, class Count> T times_power_of_two(T x, Count count) {
+    return ldexp(x, int(clip(count, Count(-4096), Count(4096))));
+}
+
+// The step away from zero, or up from either zero. It is NaN for an infinity.
+template <class T> T spacing(T x) { return nextafter(x, x < 0 ? -infinity<T>() : infinity<T>()) - x; }
+
+template <class T> T next_half(T x, T towards) {
+    if (x != x || towards != towards) return x + towards;
+    if (x == towards) return x;
+    if (x == 0) return copysign(T(0x1p-24), towards);
+    half next = to_half(x);
+    next.bits += (x < towards) == (x > 0) ? 1 : -1;
+    return value_of(next);
+}
+
+// Unlike the wider types, float16 always steps upwards.
+template <class T> T half_spacing(T x) { return isinf(x) ? x - x : next_half(x, T(65536)) - x; }
 
 }

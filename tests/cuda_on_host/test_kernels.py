@@ -1,0 +1,89 @@
+"""The generated CUDA source gives NumPy's results, as far as a host compiler can show."""
+
+import random
+
+import numpy
+import pytest
+
+import duarray
+import loops
+import programs
+from cuda_on_host.backend import CudaOnHost, why_unavailable
+from duarray._memory import devices
+from duarray._namespace.array import current_device
+from duarray._settings import settings
+from oracle import DTYPES, check
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.fixture(scope="module")
+def emulated_device(tmp_path_factory):
+    if reason := why_unavailable():
+        pytest.skip(reason)
+    backend = CudaOnHost(devices.services, tmp_path_factory.mktemp("kernels"))
+    place = devices.Accelerator(backend, 0, backend.devices()[0])
+    yield devices._register(place.name, place)
+    del devices._devices[place.name]
+
+
+@pytest.fixture(autouse=True)
+def on_emulated_device(emulated_device):
+    duarray.synchronize()
+    token = current_device.set(emulated_device)
+    yield
+    current_device.reset(token)
+    duarray.synchronize()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_row(dtype, monkeypatch):
+    monkeypatch.setattr(settings, "fallback", "raise")
+    loops.check_every_row(*loops.grid(dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_cast(dtype):
+    loops.check_every_cast(dtype)
+
+
+def test_a_wrong_spelling_is_noticed(monkeypatch):
+    monkeypatch.setitem(loops.ROWS[numpy.remainder][0].cuda, "i", "truncated_remainder({0}, {1})")
+    # No other test has this size, so no kernel with the right spelling has been planned for it.
+    operands = [values[:1009] for values in loops.grid(numpy.dtype("int8"))]
+    with pytest.raises(AssertionError, match="remainder"):
+        loops.check_every_row(*operands)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs(seed):
+    programs.check_program(*programs.generate(random.Random(f"on the host {seed}")))
+
+
+@pytest.mark.parametrize("shape", [(40_003,), (3, 9001), (9001, 3), (33, 70), (9, 10, 12)], ids=str)
+def test_reductions_over_each_axis(shape):
+    values = numpy.random.default_rng(0).integers(-1000, 1000, shape).astype("float32")
+
+    def program(np):
+        x = np.array(values)
+        return [(x.sum(axis), x.argmin(axis)) for axis in range(x.ndim)], x.max()
+
+    check(program)
+
+
+@pytest.mark.parametrize("dtype", "?bQeD")
+def test_every_row_that_reduces(dtype):
+    values = numpy.random.default_rng(0).choice([1, 1, 1, 1, 1, 2, -1], (5, 70)).astype(dtype)
+    values[0, 3] = 0
+    loops.check_every_reduction(values)
+
+
+def test_a_row_is_swept_once_for_each_reduction():
+    values = numpy.random.default_rng(0).uniform(0, 9, (130, 300))
+
+    def softmax(np):
+        x = np.array(values)
+        e = np.exp(x - x.max(axis=1, keepdims=True))
+        return e / e.sum(axis=1, keepdims=True)
+
+    check(softmax, ulps=16)
