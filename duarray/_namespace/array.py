@@ -19,6 +19,7 @@ _default_device = devices.check_settings()
 current_device = contextvars.ContextVar("duarray.device", default=_default_device)
 PLAIN_DEVICE = CPU if _default_device is CPU else AUTO
 MIN_SIZE = settings.min_size
+NUMBERS = frozenset([float, int, complex, bool, *(numpy.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
 
 
 @final
@@ -28,8 +29,12 @@ class duarray:  # noqa: N801 - named like ndarray
     # An array is either plain, a thin wrapper around the real array `_plain`, or managed, the view
     # `_layout` of `_buffer`. Small host arrays and non-numeric ones are plain. `_small` repeats
     # `_plain` where arithmetic with a scalar must give another such array: it is the one thing
-    # that the operators' shortest path tests. `_base` is set only on views.
-    __slots__ = ("__weakref__", "_base", "_buffer", "_layout", "_plain", "_small")
+    # that the operators' shortest path tests. `_base` is set only on views, `_window` by `nearby`,
+    # and `_pin` by `pin`.
+    __slots__ = (
+        *("__weakref__", "_base", "_buffer", "_layout"),
+        *("_pin", "_plain", "_small", "_window"),
+    )
     __module__ = "duarray"
     __hash__ = None  # type: ignore[assignment]
 
@@ -38,6 +43,8 @@ class duarray:  # noqa: N801 - named like ndarray
     _buffer: Buffer
     _layout: Layout
     _base: duarray
+    _window: tuple[object, Layout, NDArray[Any]]
+    _pin: NDArray[Any]
 
     def __init_subclass__(cls) -> None:
         raise TypeError("duarray.duarray is final. Subclass duarray.ndarray, which is NumPy's.")
@@ -132,6 +139,14 @@ def export(array: duarray, *, writeable: bool) -> NDArray[Any]:
         else:
             tape.compute((buffer,))
         return sharing.export(buffer, layout, writeable=writeable)
+
+
+def pin(array: duarray) -> NDArray[Any]:
+    """Like `export`, for handing out an address. Nobody gives that back, so it holds for life."""
+    real, owner = export(array, writeable=True), owner_of(array)
+    if real.flags.writeable or not hasattr(owner, "_pin"):
+        owner._pin = real
+    return real
 
 
 def device_of(array: duarray) -> Device:

@@ -10,17 +10,21 @@ import numpy
 from duarray._memory import sharing
 from duarray._namespace import mirror, placement, views
 from duarray._namespace.array import (
+    NUMBERS,
     become,
     described,
     device_of,
     duarray,
     export,
+    pin,
     plain,
     stand_in,
     wrap,
 )
 from duarray._namespace.fallback import run_on_host
 from duarray._namespace.flags import Flags
+from duarray._namespace.flat import Flat
+from duarray._namespace.registry import NO_IMPLEMENTATION
 
 
 def _set_on_host(name: str) -> Callable[[duarray, Any], None]:
@@ -51,7 +55,8 @@ def _set_shape(self: duarray, shape: Any) -> None:
 def _base(self: duarray) -> Any:
     owner = getattr(self, "_base", None)
     if owner is not None:
-        return owner
+        beyond = _base(owner)
+        return beyond if type(beyond) is numpy.ndarray else owner
     real = self._plain if self._plain is not None else sharing.lender(self._buffer)
     if real is None or real.base is None:
         return None
@@ -85,7 +90,7 @@ def _set_part(name: str) -> Callable[[Any, Any], None]:
         if self._plain is None and (name == "real" or self.dtype.kind == "c"):
             getattr(self, name)[...] = value
         else:
-            setattr(export(self, writeable=True), name, value)
+            run_on_host(setattr, "ndarray.__setitem__", (self, name, value), {})
 
     return setter
 
@@ -96,9 +101,21 @@ def _matrix_transpose(self: duarray) -> Any:
     return self.swapaxes(-1, -2)
 
 
-def _shared(name: str) -> Callable[[duarray], Any]:
-    """An attribute of a real view, which keeps that view alive."""
-    return lambda self: getattr(export(self, writeable=True), name)
+def _transposed(self: duarray) -> Any:
+    real = self._small
+    if real is None:
+        return self.transpose()
+    view = duarray()
+    view._small = view._plain = real.T
+    view._base = getattr(self, "_base", self)
+    return view
+
+
+def _set_flat(self: duarray, value: Any) -> None:
+    if type(value) in NUMBERS and self._plain is None:
+        self[...] = value  # type: ignore[index]
+    else:
+        run_on_host(setattr, "flatiter.__setitem__", (self, "flat", value), {}, NO_IMPLEMENTATION)
 
 
 def _shape(self: duarray) -> Any:
@@ -131,15 +148,13 @@ ATTRIBUTES = {
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "flags": property(lambda self: Flags(self) if self._plain is None else self._plain.flags),
     "base": property(_base),
-    "T": property(lambda self: self.transpose()),
+    "T": property(_transposed),
     "mT": property(_matrix_transpose),
     "real": property(_real, _set_part("real")),
     "imag": property(_imag, _set_part("imag")),
-    "flat": property(
-        _shared("flat"), lambda self, v: setattr(export(self, writeable=True), "flat", v)
-    ),
-    "data": property(_shared("data")),
-    "ctypes": property(_shared("ctypes")),
+    "flat": property(Flat, _set_flat),
+    "data": property(lambda self: export(self, writeable=True).data),
+    "ctypes": property(lambda self: pin(self).ctypes),
     "device": property(device_of),
     "sync_state": property(placement.sync_state),
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -87,7 +88,7 @@ def by_numpy(path: str) -> Callable[..., Any]:
     @functools.cache
     def function() -> Callable[..., Any] | None:
         try:
-            code = inspect.unwrap(functools.reduce(getattr, path.split("."), numpy))
+            code = inspect.unwrap(operator.attrgetter(path)(numpy))
         except AttributeError:
             return None
         return rebound(code) if isinstance(code, types.FunctionType) else None

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from duarray import _events
 from duarray._memory import sharing
-from duarray._memory.buffer import DEVICE
+from duarray._memory.buffer import DEVICE, HOST
 from duarray._memory.devices import Device
 from duarray._namespace import operands
 from duarray._namespace.array import (
+    NUMBERS,
     PLAIN_DEVICE,
     current_device,
     duarray,
@@ -33,11 +35,13 @@ WRITERS = frozenset(
     "__imatmul__".split()
 )
 # These keep their arguments or look at the flag, so all arguments are passed as they are.
-KEEPERS = ("ma.", "rec.", "ctypeslib.", "require", "frombuffer", "nested_iters", "from_dlpack")
-# Views from these are read-only by design, not because their argument was.
-READ_ONLY_VIEWS = frozenset(["diag", "diagonal", "broadcast_to", "imag", "sliding_window_view"])
+KEEPERS = (
+    *("ma.", "rec.", "ctypeslib.", "require", "frombuffer"),
+    *("nditer", "nested_iters", "from_dlpack"),
+)
 
 _REFUSED_TO_WRITE = re.compile("read-only|writ(e)?able|is not acceptable")
+_NOT_AN_ARRAY = "__array__ method not producing an array"
 _SEQUENCES = (list, tuple)
 _SEARCHED = frozenset([duarray, list, tuple])
 _MAX_NESTING = 64
@@ -100,24 +104,22 @@ def run_on_host(
         elif buffers:
             device = operands.common_device(buffers)
     if not buffers:
-        real = {id(array): array._plain for array in arrays}
-        return _Results(arrays, real, args, kwargs, device).of(function)
+        return _call(function, args, kwargs, _results(arrays, (), args, kwargs, device))
     if reason is not None:
         _announce(name, reason, buffers)
+    tape.compute(buffers)
     written = _written(name, args, kwargs, arrays)
-    real = _exports(arrays, written)
-    results = _Results(arrays, real, args, kwargs, device)
-    results.restore_flag = name.rpartition(".")[2] not in READ_ONLY_VIEWS
-    if len(written) < len(real):
+    if any(id(array) not in written for array in arrays):
+        results = _results(arrays, written, args, kwargs, device)
         try:
-            result = results.of(function)
-            if not results.escaped:
+            result = _call(function, args, kwargs, results)
+            if not results.kept_a_read_only_view():
                 return result
         except (ValueError, TypeError) as error:
             if not _REFUSED_TO_WRITE.search(str(error)):
                 raise
-        results = _Results(arrays, _exports(arrays, set(real)), args, kwargs, device)
-    return results.of(function)
+    everything = set(map(id, arrays))
+    return _call(function, args, kwargs, _results(arrays, everything, args, kwargs, device))
 
 
 def _announce(name: str, reason: str, buffers: list[Any]) -> None:
@@ -141,77 +143,129 @@ def _written(
     targets = [kwargs.get("out")]
     if name.rpartition(".")[2] in WRITERS:
         targets += args[:1] or kwargs.values()
+    # Read-only access spares a device copy, and work that waits to read. Others have neither.
+    targets += [array for array in arrays if array._plain is not None or _is_at_rest(array)]
     return set(map(id, find_arrays(targets, [])))
 
 
-def _exports(arrays: list[duarray], written: set[int]) -> dict[int, Any]:
-    return {id(array): export(array, writeable=id(array) in written) for array in arrays}
+def _is_at_rest(array: duarray) -> bool:
+    return array._buffer.state is HOST and not tape.is_pending(array._buffer, readers_too=True)
 
 
-class _Results:
-    """Makes one call, and turns the real arrays that it returns into ours."""
+def _results(
+    arrays: list[duarray],
+    written: Container[int],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    device: Device,
+) -> Results:
+    results = Results([], device, (*args, *kwargs.values()))
+    for array in {id(array): array for array in arrays}.values():
+        real = array._plain
+        if real is None:
+            real = export(array, writeable=id(array) in written)
+            if array._layout.writeable and id(array) not in written:
+                results.read_only.append(weakref.ref(sharing.lease_under(real)))
+        results.pairs.append((array, real))
+    return results
 
-    restore_flag = False
-    escaped = False  # whether a result of another type kept a view that we had made read-only
+
+def _call(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], results: Results
+) -> Any:
+    if results.pairs:
+        real = {id(array): exported for array, exported in results.pairs}
+        args = [_replaced(value, real) for value in args]
+        kwargs = {key: _replaced(value, real) for key, value in kwargs.items()}
+    try:
+        result = function(*args, **kwargs)
+    except ValueError as error:
+        if _NOT_AN_ARRAY not in str(error):
+            raise
+        result = function(*map(_adapted, args), **{k: _adapted(v) for k, v in kwargs.items()})
+    return results.wrapped(result)
+
+
+class _ArrayLike:
+    """An object whose `__array__` gives one of our arrays, where NumPy insists on its own."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = self._original.__array__()
+        return numpy.array(array, dtype, copy=copy) if type(array) is duarray else array
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+def _adapted(value: Any) -> Any:
+    kind = type(value)
+    if kind in _SEQUENCES:
+        return kind(map(_adapted, value))
+    is_numpys = issubclass(kind, (numpy.ndarray, numpy.generic))
+    return _ArrayLike(value) if hasattr(kind, "__array__") and not is_numpys else value
+
+
+class Results:
+    """Turns the real arrays that one call returns into ours.
+
+    `pairs` holds each of our arguments with the real array that stood for it, and `given` the
+    arguments as the caller wrote them.
+    """
 
     def __init__(
-        self,
-        arrays: list[duarray],
-        real: dict[int, Any],
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        device: Device,
+        self, pairs: list[tuple[duarray, Any]], device: Device, given: Sequence[Any] = ()
     ) -> None:
-        self._arrays, self._real, self._device = arrays, real, device
-        self._args, self._kwargs = args, kwargs
+        self.pairs, self._device, self._given = pairs, device, given
+        self.read_only: list[weakref.ref[Any]] = []
+        """The leases on writeable arguments that were passed as read-only."""
+        self._made_view = self._may_hold_view = False
 
-    def of(self, function: Callable[..., Any]) -> Any:
-        args, kwargs, real = self._args, self._kwargs, self._real
-        if real:
-            args = [_replaced(value, real) for value in args]
-            kwargs = {key: _replaced(value, real) for key, value in kwargs.items()}
-        return self._wrapped(function(*args, **kwargs))
+    def kept_a_read_only_view(self) -> bool:
+        """Whether the result has inherited a flag that its argument did not really have."""
+        self.pairs.clear()
+        return self._made_view or (self._may_hold_view and any(lease() for lease in self.read_only))
 
-    def _wrapped(self, result: Any) -> Any:
+    def wrapped(self, result: Any) -> Any:
         kind = type(result)
         if kind is numpy.ndarray:
             return self._array(result)
-        if isinstance(result, tuple) or kind is list:
+        if kind in _SEQUENCES or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             if not any(issubclass(t, (numpy.ndarray, tuple, list)) for t in set(map(type, result))):
                 return result
-            items = [self._wrapped(item) for item in result]
+            items = [self.wrapped(item) for item in result]
             return kind._make(items) if hasattr(kind, "_make") else kind(items)
-        if issubclass(kind, numpy.ndarray) and not result.flags.writeable:
-            self.escaped = self.escaped or sharing.lease_under(result) is not None
+        self._may_hold_view |= result is not None and kind not in NUMBERS
         return result
 
     def _array(self, result: Any) -> Any:
-        for array in self._arrays:
-            if self._real[id(array)] is result:
+        for array, real in self.pairs:
+            if real is result:
                 return array
-        given = (*self._args, *self._kwargs.values())
-        if any(
-            result is value or (type(value) is tuple and _holds(value, result)) for value in given
-        ):
-            return result  # the caller's own real array, as from `out=`
+        for value in self._given:
+            if result is value or (type(value) is tuple and id(result) in map(id, value)):
+                return result  # the caller's own real array, as from `out=`
+        base = result.base
+        if base is None and result.dtype.kind == "O":
+            self._restore_elements(result)
         wrapped = wrap(result, self._device)
-        if result.base is not None:
-            self._link_to_owner(wrapped, result)
+        self._may_hold_view |= base is not None or result.dtype.hasobject
+        if base is not None:
+            if self.read_only and (under := sharing.lease_under(result)):
+                self._made_view |= any(lease() is under for lease in self.read_only)
+            for array, real in self.pairs:
+                if base is real or base is real.base:
+                    wrapped._base = owner_of(array)
+                    break
         return wrapped
 
-    def _link_to_owner(self, wrapped: duarray, result: Any) -> None:
-        for array in self._arrays:
-            real = self._real[id(array)]
-            if result.base is real or result.base is real.base:
-                wrapped._base = owner_of(array)
-                made_read_only = array._plain is None and not real.flags.writeable
-                if made_read_only and array._layout.writeable and self.restore_flag:
-                    if wrapped._plain is None:
-                        wrapped._layout = wrapped._layout.with_writeable(True)
-                    else:
-                        self.escaped = True
-                return
-
-
-def _holds(values: tuple[Any, ...], item: Any) -> bool:
-    return any(value is item for value in values)
+    def _restore_elements(self, objects: Any) -> None:
+        """Where NumPy has put whole arguments into a new object array, put the caller's own."""
+        ours = {id(real): array for array, real in self.pairs if not real.dtype.hasobject}
+        if ours and any(type(value) in _SEQUENCES for value in self._given):
+            flat = objects.ravel("K")
+            for place, item in enumerate(flat):
+                if id(item) in ours:
+                    flat[place] = ours[id(item)]

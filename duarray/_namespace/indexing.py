@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.buffer import HOST, SYNCED, WRITE
-from duarray._memory.layout import Layout
-from duarray._namespace import elementwise, reading, registry
+from duarray._memory.layout import Layout, make
+from duarray._namespace import elementwise, nearby, reading, registry
 from duarray._namespace.array import (
     MIN_SIZE,
+    NUMBERS,
+    PLAIN_DEVICE,
     duarray,
     managed,
     promote,
     stand_in,
     view_of,
-    wrap,
 )
-from duarray._namespace.fallback import run_on_host
-from duarray._namespace.shortcuts import NUMBERS
+from duarray._namespace.fallback import Results, run_on_host
 from duarray._tape import record, tape
 from duarray.backend import DeclinedError
 
@@ -69,44 +68,67 @@ def _basic(array: duarray, key: tuple[Any, ...]) -> Layout:
     return layout
 
 
-def _is_element(array: duarray, key: tuple[Any, ...]) -> bool:
-    return len(key) == len(array._layout.shape) and _INTEGERS.issuperset(map(type, key))
+def _row(layout: Layout, index: Any) -> Layout:
+    extent, strides = layout.shape[0], layout.strides
+    if not -extent <= index < extent:
+        raise IndexError(f"index {index} is out of bounds for axis 0 with size {extent}")
+    offset = layout.offset + int(index) % extent * strides[0]
+    return make(
+        layout.dtype, layout.shape[1:], strides[1:], offset, layout.capacity, layout.writeable
+    )
 
 
 def getitem(self: duarray, key: Any) -> Any:
-    real = self._plain
+    real, kind = self._small, type(key)
     if real is not None:
-        kind = type(key)
         if kind in _BASIC or (kind is tuple and _BASIC.issuperset(map(type, key))):
             found = real[key]
-            if type(found) is not numpy.ndarray or (real.dtype.hasobject and found.base is None):
+            if type(found) is not numpy.ndarray:
                 return found
-            if self._small is None or not found.ndim:
-                return run_on_host(_GET, "ndarray.__getitem__", (self, key), {})
             view = duarray()
-            view._small = view._plain = found
+            view._plain, view._small = found, found if found.ndim else None
             view._base = getattr(self, "_base", self)
             return view
         return _get_by_arrays(self, key)
-    items = key if type(key) is tuple else (key,)
-    if _is_element(self, items):
-        buffer = self._buffer
-        if (buffer.state is HOST or buffer.state is SYNCED) and not tape.is_pending(
-            buffer, readers_too=False
-        ):
-            return self._layout.over(buffer.host)[key]  # type: ignore[arg-type]
-        return reading.element(managed(buffer, _basic(self, items)))
+    if self._plain is not None:
+        return _get_from_plain(self, self._plain, key)
+    layout = self._layout
+    items = key if kind is tuple else (key,)
+    if _INTEGERS.issuperset(map(type, items)):
+        if len(items) == len(layout.shape):
+            real = nearby.window(self)
+            if real is not None:
+                return real[key]
+            return reading.element(managed(self._buffer, _basic(self, items)))
+        if kind is int and layout.shape and -(2**63) <= key < 2**63:
+            return view_of(self, _row(layout, key))
     if _BASIC.issuperset(map(type, items)):
         return view_of(self, _basic(self, items))
+    return _get_by_arrays(self, key)
+
+
+def _selects_element(real: Any, items: tuple[Any, ...]) -> bool:
+    return len(items) == real.ndim and all(
+        isinstance(item, (int, numpy.integer)) and type(item) is not bool for item in items
+    )
+
+
+def _get_from_plain(self: duarray, real: Any, key: Any) -> Any:
+    items = key if type(key) is tuple else (key,)
+    if _selects_element(real, items):
+        return real[key]  # as it is, even if an object array holds a real array there
+    if type(key) is str or _BASIC.issuperset(map(type, items)):
+        return Results([(self, real)], PLAIN_DEVICE).wrapped(real[key])
     return _get_by_arrays(self, key)
 
 
 def _get_by_arrays(self: duarray, key: Any) -> Any:
     real = self._small
     if real is not None and type(key) is duarray and key._small is not None:
-        found = real[key._small]
-        if found.size < MIN_SIZE:
-            return wrap(found)
+        if real.ndim == 1 or key._small.dtype.kind == "b" or real.size * key.size < MIN_SIZE:
+            view = duarray()
+            view._small = view._plain = real[key._small]
+            return view
     return registry.dispatch(_GET, "ndarray.__getitem__", (self, key), {})
 
 
@@ -119,28 +141,30 @@ def _is_away(value: Any) -> bool:
 
 
 def setitem(self: duarray, key: Any, value: Any) -> None:
+    real, kind = self._small, type(value)
     items = key if type(key) is tuple else (key,)
     if not _BASIC.issuperset(map(type, items)):
         registry.dispatch(_SET, "ndarray.__setitem__", (self, key, value), {})
         return
-    if self._small is not None:
-        if type(value) in NUMBERS:
-            self._small[key] = value
-            return
-        if type(value) is duarray and value._small is not None:
-            self._small[key] = value._small
-            return
+    source = value if kind in NUMBERS else None
+    if kind is duarray:
+        source = value._small if value._plain is not None else nearby.small(value)
+    if real is not None and source is not None:
+        real[key] = source
+        return
     if self._plain is not None and not (_is_away(value) and promote(self)):
-        if self._plain.dtype.hasobject:
-            self._plain[key] = value._plain if _is_plain(value) else value
+        if self._plain.dtype.kind == "O" and _selects_element(self._plain, items):
+            self._plain[key] = value.item() if kind is duarray and not value.ndim else value
         else:
             run_on_host(_SET, "ndarray.__setitem__", (self, key, value), {})
         return
-    buffer, is_element = self._buffer, _is_element(self, items)
-    if is_element and type(value) in NUMBERS and self._layout.writeable:
+    buffer = self._buffer
+    is_element = len(items) == len(self._layout.shape) and _INTEGERS.issuperset(map(type, items))
+    if source is not None and (is_element or buffer.device is PLAIN_DEVICE):
         with tape.lock:
-            if buffer.state is HOST and not tape.is_pending(buffer, readers_too=True):
-                self._layout.over(buffer.acquire(None, WRITE))[key] = value
+            real = nearby.window(self, True)
+            if real is not None and (is_element or real[key].size < MIN_SIZE):
+                real[key] = source
                 return
     try:
         elementwise.check_writeable(self, "assignment destination")
@@ -152,10 +176,6 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
     except DeclinedError as declined:
         reason = str(declined)
     run_on_host(_SET, "ndarray.__setitem__", (self, key, value), {}, reason)
-
-
-def _is_plain(value: Any) -> bool:
-    return type(value) is duarray and value._plain is not None
 
 
 _GET, _SET = numpy.ndarray.__getitem__, numpy.ndarray.__setitem__

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy
 
+from duarray._memory import sharing
 from duarray._namespace import indexing, placement, reading, registry, ufuncs
-from duarray._namespace.array import become, device_of, duarray, wrap
+from duarray._namespace.array import become, device_of, duarray, plain, wrap
 from duarray._namespace.attributes import ATTRIBUTES
 from duarray._namespace.operators import operator_methods
 from duarray._namespace.protocols import PROTOCOLS
@@ -36,7 +37,7 @@ def _conjugate(self: Any) -> Any:
 
 def _setflags(self: duarray, write: Any = None, align: Any = None, uic: Any = None) -> None:
     if self._plain is not None:
-        self._plain.setflags(write, align, uic)
+        self._plain.setflags(write=write, align=align, uic=uic)
     elif uic:
         raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
     elif write is not None:
@@ -52,17 +53,23 @@ def _holders(self: duarray) -> int:
 
 def _resize(self: duarray, *shape: Any, refcheck: bool = True) -> None:
     placement.synchronize()  # so that the tape holds no reference
-    real = reading.values(self)
-    if not real.flags.forc:
+    if not self.flags.forc:
         raise ValueError("resize only works on single-segment arrays")
-    real = real.copy("A")
+    real = reading.values(self).copy("A")
     real.resize(*shape, refcheck=False)
     if real.size == self.size:
-        self.shape = real.shape  # type: ignore[attr-defined]
+        if self._plain is None:
+            self._layout = self._layout.view(real.shape, real.strides)
+        else:
+            self._plain.resize(real.shape, refcheck=False)
+            become(self, plain(self._plain))
         return
     if self.base is not None:
         raise ValueError("cannot resize this array: it does not own its data")
-    if refcheck and _holders(self) > _holders(wrap(numpy.empty(0))):
+    if hasattr(self, "_pin"):
+        del self._pin
+    is_lent = self._plain is None and sharing.is_shared(self._buffer)
+    if refcheck and (is_lent or _holders(self) > _holders(wrap(numpy.empty(0)))):
         raise ValueError(
             "cannot resize an array that references or is referenced\nby another array in this "
             "way.\nUse the np.resize function or refcheck=False"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -13,9 +12,7 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.devices import Device
-from duarray._namespace import placement, registry, ufuncs
-from duarray._namespace.array import current_device, duarray, wrap
+from duarray._namespace import ufuncs, wrappers
 
 # These take no array data, or only look at attributes, and are NumPy's own objects here.
 UNWRAPPED = frozenset(
@@ -26,14 +23,17 @@ UNWRAPPED = frozenset(
 )
 UNWRAPPED_MODULES = ("typing", "dtypes", "exceptions", "f2py", "version", "distutils", "core")
 INDEXERS = frozenset(["r_", "c_", "mgrid", "ogrid"])
-# These return their argument if it needs no change. For a real array, they return ours over it.
-CONVERSIONS = frozenset(["array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"])
 
 OVERRIDES: dict[str, Callable[[], Any]] = {}
 """Makers of the objects that are our own rather than wrappers, by name."""
 
 _functions: dict[int, Callable[..., Any]] = {}
-_FUNCTION_TYPES = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type(numpy.sum))
+_FUNCTION_TYPES = (
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodType,
+    wrappers.DISPATCHER,
+)
 
 
 def public_name(function: Any) -> str | None:
@@ -42,7 +42,8 @@ def public_name(function: Any) -> str | None:
     if vars(numpy).get(name) is function:
         return name
     public = module.startswith("numpy.") and "._" not in module and not name.startswith("_")
-    return f"{module[6:]}.{name}" if public else None
+    is_there = public and getattr(sys.modules.get(module), name, None) is function
+    return f"{module[6:]}.{name}" if is_there else None
 
 
 def ours(function: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
@@ -51,54 +52,15 @@ def ours(function: Callable[..., Any], name: str | None = None) -> Callable[...,
     if found is None:
         name = public_name(function) or name
         assert name is not None
-        found = _functions.setdefault(id(function), _wrapper(function, name))
+        wrapper = function if _is_unwrapped(name) else wrappers.function(function, name)
+        found = _functions.setdefault(id(function), wrapper)
     return found
 
 
-def _wrapper(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    if name in UNWRAPPED:
-        return function
-    dispatch, converts, is_like = registry.dispatch, name in CONVERSIONS, name.endswith("_like")
-
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if "device" in kwargs:
-            return _on_device(kwargs.pop("device"), wrapper, args, kwargs)
-        if is_like and args and type(args[0]) is duarray:
-            return placement.within(args[0].device, dispatch, function, name, args, kwargs)
-        result = dispatch(function, name, args, kwargs)
-        if converts and type(result) is numpy.ndarray:
-            return wrap(result, current_device.get())
-        return result
-
-    module, _, short_name = f"duarray.{name}".rpartition(".")
-    wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = module, short_name, short_name
-    return wrapper
-
-
-def _on_device(named: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    if named is None:
-        return function(*args, **kwargs)
-    device = Device(named)
-    return placement.landed(placement.within(device, function, *args, **kwargs), device)
-
-
-class _Indexer:
-    """`r_`, `mgrid` and their like."""
-
-    def __init__(self, real: Any, name: str) -> None:
-        self._real, self._name, self.__doc__ = real, name, real.__doc__
-
-    def __getitem__(self, key: Any) -> Any:
-        return registry.dispatch(self._real.__getitem__, self._name, (key,), {})
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-    def __reduce__(self) -> str:
-        return self._name
-
-    __module__ = "duarray"
+def _is_unwrapped(name: str) -> bool:
+    if name.startswith("testing."):  # the rest pass their arguments on to the user's own code
+        return not name.endswith(("equal", "close", "less", "ulp", "compare"))
+    return name in UNWRAPPED
 
 
 def attribute(real: types.ModuleType, name: str) -> Any:
@@ -117,7 +79,9 @@ def attribute(real: types.ModuleType, name: str) -> Any:
             value, "duarray" if name in vars(numpy) else f"duarray.{real.__name__[6:]}"
         )
     if path in INDEXERS:
-        return _Indexer(value, name)
+        return wrappers.Indexer(value, name)
+    if path == "nditer":
+        return wrappers.constructor(value)
     is_function = isinstance(value, _FUNCTION_TYPES) or "cython_function" in type(value).__name__
     return ours(value, path) if is_function else value
 
@@ -137,8 +101,9 @@ def populate(namespace: dict[str, Any], real: types.ModuleType) -> None:
     def find(name: str) -> Any:
         if name in ("__path__", "__file__", "__cached__"):
             raise AttributeError(name)
-        value = namespace[name] = attribute(real, name)
-        return value
+        value = attribute(real, name)
+        # A name that NumPy makes afresh at each use is deprecated, and must warn each time.
+        return namespace.setdefault(name, value) if name in vars(real) else value
 
     def names() -> list[str]:
         return sorted({*dir(real), *namespace.get("_OWN_NAMES", ())})

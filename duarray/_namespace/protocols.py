@@ -10,9 +10,11 @@ import numpy
 
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
-from duarray._namespace import mirror, placement, reading, ufuncs
-from duarray._namespace.array import described, device_of, duarray, export, wrap
+from duarray._namespace import mirror, placement, printing, reading, ufuncs
+from duarray._namespace.array import become, device_of, duarray, export, pin, wrap
 from duarray._namespace.fallback import find_arrays
+
+_WANTS_FORMAT = 0x4
 
 
 def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -23,6 +25,8 @@ def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
 
 def _buffer(self: duarray, flags: int) -> memoryview:
     real = export(self, writeable=True)
+    if not flags & _WANTS_FORMAT and real.dtype.kind in "mM":
+        return memoryview(real.view(numpy.int64))  # NumPy too gives their bytes, but no format
     view = memoryview(real)
     # NumPy asks for a buffer before it calls `__array__`, and must not get another dtype from it.
     if real.dtype.kind != "S" and not is_numeric(real.dtype):
@@ -36,14 +40,35 @@ def _buffer(self: duarray, flags: int) -> memoryview:
     return view
 
 
+class _Memory(numpy.ndarray[Any, Any]):
+    """The interface's `data`: to NumPy a buffer, whose holder keeps the memory alive and coherent.
+
+    Other readers expect (address, read-only). They get that, and the array is pinned.
+    """
+
+    array: duarray
+
+    def __getitem__(self, index: Any) -> Any:
+        return pin(self.array).__array_interface__["data"][index]
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self[:]
+
+    def __repr__(self) -> str:
+        return f"<{self.size} bytes of an array>"
+
+    __str__ = __repr__
+
+
 def _interface(self: duarray) -> dict[str, Any]:
-    """The data is an object that keeps the memory alive and coherent, never a bare pointer."""
     if not is_numeric(self.dtype):
         raise AttributeError("__array_interface__")
     real = export(self, writeable=True)
-    memory = sharing.Span(real)
-    description = {**real.__array_interface__, "strides": real.strides, "offset": memory.offset}
-    return {**description, "data": numpy.asarray(memory)}
+    span = sharing.Span(real)
+    memory = numpy.asarray(span).view(_Memory)
+    memory.array = self
+    description = {**real.__array_interface__, "strides": real.strides, "offset": span.offset}
+    return {**description, "data": memory}
 
 
 def _struct(self: duarray) -> Any:
@@ -55,7 +80,7 @@ def _struct(self: duarray) -> Any:
 def _array_ufunc(
     self: duarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any
 ) -> Any:
-    if any(map(ufuncs.is_foreign, (*inputs, *kwargs.get("out", ())))):
+    if any(map(ufuncs.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
         return NotImplemented
     if method == "__call__":
         return ufuncs.call(ufunc, inputs, kwargs)
@@ -124,13 +149,15 @@ def _of_one_value(name: str) -> Callable[[duarray], Any]:
 
 
 def _length(self: duarray) -> int:
-    shape = described(self).shape
-    if not shape:
+    real = self._plain
+    if real is not None:
+        return len(real)
+    if not self._layout.shape:
         raise TypeError("len() of unsized object")
-    return shape[0]  # type: ignore[no-any-return]
+    return self._layout.shape[0]
 
 
-def _iterate(self: Any) -> Iterator[Any]:
+def _iterate(self: Any) -> Any:
     if not self.ndim:
         raise TypeError("iteration over a 0-d array")
     if self._small is not None and self._small.ndim == 1:
@@ -148,8 +175,16 @@ def _delete(self: duarray, key: Any) -> None:
 
 def _reduce(self: duarray, protocol: int = 0) -> tuple[Any, ...]:
     """A pickle holds a real array and the name of a public function, so any version opens it."""
-    real = self._plain if self._plain is not None else placement.asnumpy(self)
-    return mirror.ours(numpy.asarray), (real.view(),)
+    if self._plain is not None:
+        return mirror.ours(numpy.asarray), (self._plain.view(),)
+    # A loaded array lies in the pickle's own bytes, which we could never adopt, so it is copied.
+    return mirror.ours(numpy.array), (placement.asnumpy(self),)
+
+
+def _set_state(self: duarray, state: Any) -> None:
+    real = numpy.empty(0)
+    real.__setstate__(state)
+    become(self, wrap(real.copy("K"), device_of(self)))
 
 
 def _deep_copy(self: duarray, memo: dict[int, Any]) -> Any:
@@ -183,7 +218,7 @@ PROTOCOLS: dict[str, Any] = {
     "__array_finalize__": lambda self, parent: None,
     "__array_priority__": 0.0,
     "__array_namespace__": _namespace,
-    "__class_getitem__": classmethod(lambda cls, item: numpy.ndarray[item]),
+    "__class_getitem__": classmethod(lambda cls, item: numpy.ndarray.__class_getitem__(item)),
     "__dlpack__": _through_export("__dlpack__"),
     "__dlpack_device__": lambda self: numpy.empty(0).__dlpack_device__(),
     "__len__": _length,
@@ -192,6 +227,10 @@ PROTOCOLS: dict[str, Any] = {
     "__delitem__": _delete,
     "__reduce__": _reduce,
     "__reduce_ex__": _reduce,
+    "__setstate__": _set_state,
+    "__repr__": lambda self: repr(printing.printable(self)),
+    "__str__": lambda self: str(printing.printable(self)),
+    "__format__": lambda self, spec: format(printing.printable(self), spec),
     "__copy__": lambda self: self.copy("K"),
     "__deepcopy__": _deep_copy,
     "__sizeof__": lambda self: object.__sizeof__(self) + self.nbytes * (self.base is None),
@@ -199,8 +238,5 @@ PROTOCOLS: dict[str, Any] = {
         name: _of_one_value(name)
         for name in ("__bool__", "__int__", "__float__", "__complex__", "__index__")
     },
-    **{
-        name: _of_values(name)
-        for name in "__repr__ __str__ __format__ item tolist tobytes tofile dump dumps".split()
-    },
+    **{name: _of_values(name) for name in "item tolist tobytes tofile dump dumps".split()},
 }

@@ -6,8 +6,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from duarray._namespace.array import MIN_SIZE, duarray
-from duarray._namespace.fallback import find_arrays, run_on_host
+import numpy
+
+from duarray._namespace import nearby
+from duarray._namespace.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, current_device, duarray
+from duarray._namespace.fallback import Results, find_arrays, run_on_host
 from duarray.backend import DeclinedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,6 +18,20 @@ Trigger = Callable[[Sequence[Any], Mapping[str, Any]], bool]
 
 FUSES, VIEW, LIBRARY, HOST = "fuses", "view", "device library", "host"
 NO_IMPLEMENTATION = "it has no device implementation"
+
+_DTYPES = [numpy.dtype(char) for char in "?bBhHiIlLqQefdFD"]
+_NUMERIC_DTYPES = frozenset(map(id, _DTYPES))  # by identity: metadata does not count in `==`
+_SIMPLE = NUMBERS | {str, type, slice, range, type(None), type(...), *map(type, _DTYPES)}
+# Given at most two arguments, these only read them, keep no view, and do no more work than the
+# product of their sizes or, for vectors, than their length.
+_READERS = frozenset(
+    prefix + name
+    for name in "sum prod mean var std min max argmin argmax any all dot copy".split()
+    for prefix in ("", "ndarray.")
+) | {"matmul", "linalg.norm"}
+_MAKERS = frozenset(
+    name + suffix for name in ("empty", "zeros", "ones", "full") for suffix in ("", "_like")
+) | {"arange"}
 
 
 class OnHost(Exception):  # noqa: N818 - an outcome, not an error
@@ -88,12 +105,83 @@ def attempt(
 def dispatch(
     numpy_function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
+    """Call our implementation of `name`, or NumPy's.
+
+    Calls with only small host arrays and simple values never leave this function: each helper
+    would add about a tenth to their time.
+    """
     found = IMPLEMENTATIONS.get(name)
+    reals, pairs, work, vectors = [], [], 1, True
+    for value in args:
+        kind = type(value)
+        if kind is duarray:
+            real = value._small
+            if real is None and name in _READERS and len(args) <= 2:
+                real = nearby.small(value)
+            if real is None:
+                break
+            pairs.append((value, real))
+            value, work, vectors = real, work * real.size, vectors and real.ndim == 1
+        elif kind not in _SIMPLE and not (
+            (kind is tuple or kind is list) and _SIMPLE.issuperset(map(type, value))
+        ):
+            break
+        reals.append(value)
+    else:
+        if (
+            (pairs or current_device.get() is PLAIN_DEVICE)
+            and (not kwargs or _SIMPLE.issuperset(map(type, kwargs.values())))
+            and (
+                found is None
+                or found.when is any_managed
+                or (name in _READERS and pairs and (vectors or work < MIN_SIZE))
+                or (name in _MAKERS and _makes_little(name, args, kwargs))
+                or not found.when(args, kwargs)
+            )
+        ):
+            result = numpy_function(*reals, **kwargs)
+            if type(result) in _SIMPLE:
+                return result
+            if not (
+                type(result) is numpy.ndarray
+                and result.ndim
+                and result.size < MIN_SIZE
+                and id(result.dtype) in _NUMERIC_DTYPES
+            ):
+                return Results(pairs, PLAIN_DEVICE).wrapped(result)
+            array, base = duarray(), result.base
+            array._small = array._plain = result
+            for value, real in pairs:
+                if result is real:
+                    return value
+                if base is not None and (base is real or base is real.base):
+                    array._base = getattr(value, "_base", value)
+            return array
     if found is None:
-        return run_on_host(numpy_function, name, args, kwargs, NO_IMPLEMENTATION)
+        reason = None if name.startswith("testing.") else NO_IMPLEMENTATION
+        return run_on_host(numpy_function, name, args, kwargs, reason)
     if not found.when(args, kwargs):
         return run_on_host(numpy_function, name, args, kwargs)
+    if any(map(_may_override, set(map(type, args)) - _SIMPLE)):
+        return run_on_host(numpy_function, name, args, kwargs, "an argument is of another type")
     return attempt(found.function, numpy_function, name, args, kwargs)
+
+
+def _makes_little(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    if not args or current_device.get() is not PLAIN_DEVICE:
+        return False
+    first = args[0]
+    if name.endswith("_like"):
+        return type(first) is duarray and len(args) <= 2 and "shape" not in kwargs
+    if type(first) is int:
+        return first < MIN_SIZE and (name != "arange" or (len(args) == 1 and not kwargs))
+    return (
+        type(first) is tuple and {int}.issuperset(map(type, first)) and math.prod(first) < MIN_SIZE
+    )
+
+
+def _may_override(kind: type) -> bool:
+    return kind is not duarray and kind is not numpy.ndarray and hasattr(kind, "__array_function__")
 
 
 def _on_host(*args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from typing import Any
 
@@ -23,7 +24,7 @@ def _derived(layout: Layout, method: str, *args: Any, **kwargs: Any) -> Layout |
 
 def _plain_argument(value: Any) -> Any:
     """Shapes and axes as the hashable integers that they stand for."""
-    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0):
+    if isinstance(value, (list, tuple, range)) or getattr(value, "shape", ()) != ():
         return tuple(map(_plain_argument, value))
     if value is None or type(value) is str:
         return value
@@ -103,7 +104,7 @@ def ravel(array: Any, order: Any = "C") -> Any:
 def view(array: Any, dtype: Any = numpy.ndarray, type: Any = numpy.ndarray) -> Any:
     if dtype is numpy.ndarray and type is numpy.ndarray:
         return view_of(array, _managed(array)._layout)
-    is_subclass = isinstance(dtype, numpy.ndarray.__class__) and issubclass(dtype, numpy.ndarray)
+    is_subclass = inspect.isclass(dtype) and issubclass(dtype, numpy.ndarray)
     if type is not numpy.ndarray or is_subclass or not layouts.is_numeric(numpy.dtype(dtype).base):
         raise OnHost
     layout = layouts.derive(_managed(array)._layout, operator.methodcaller("view", dtype))

@@ -1,0 +1,71 @@
+"""Small parts of large arrays that are already on the host, as a Python loop over rows meets them.
+
+These go straight to NumPy through a window: a real view that holds no lease, and so must never
+outlive the statement that asked for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from duarray._memory.buffer import HOST, SYNCED, WRITE
+from duarray._namespace.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, duarray
+from duarray._tape import tape
+
+
+def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
+    """A managed array as a real one, unless that would take a flush or a transfer.
+
+    To write through it, hold the tape's lock from before this call.
+    """
+    buffer, layout = array._buffer, array._layout
+    if buffer.state is not HOST and (writing or buffer.state is not SYNCED):
+        return None
+    if tape.is_pending(buffer, readers_too=writing):
+        return None
+    if writing and buffer.index_range:
+        buffer.acquire(None, WRITE)
+    known = getattr(array, "_window", None)
+    if known is not None and known[0] is buffer.host and known[1] is layout:
+        return known[2]  # type: ignore[no-any-return]
+    assert buffer.host is not None
+    real = layout.over(buffer.host)
+    if not layout.writeable:
+        real.flags.writeable = False
+    array._window = buffer.host, layout, real
+    return real
+
+
+def small(array: duarray, writing: bool = False) -> NDArray[Any] | None:
+    """What `_small` would be if the array were plain."""
+    if array._plain is not None:
+        return array._small
+    layout = array._layout
+    if layout.size >= MIN_SIZE or not layout.shape or array._buffer.device is not PLAIN_DEVICE:
+        return None
+    return window(array, writing)
+
+
+def operate(method: Callable[[Any, Any], Any], array: duarray, other: Any, in_place: bool) -> Any:
+    """The result of one of `ndarray`'s operators if this is small host work, or else None."""
+    with tape.lock:
+        first = small(array, in_place)
+        if first is None:
+            return None
+        if type(other) is duarray:
+            other = small(other)
+            if other is None or (
+                first.shape != other.shape and first.size * other.size >= MIN_SIZE
+            ):
+                return None
+        elif type(other) not in NUMBERS:
+            return None
+        real = method(first, other)
+    if in_place:
+        return array
+    result = duarray()
+    result._small = result._plain = real
+    return result
