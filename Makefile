@@ -41,7 +41,7 @@ lint:
 	$(if $(VENV),"$(VENV)/bin/lint-imports",lint-imports)
 
 docs:
-	$(PREPARE) test
+	$(PREPARE) lint
 	$(RUN) tools/function_table.py
 
 clean:

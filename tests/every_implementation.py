@@ -27,20 +27,21 @@ def in_this_numpy(name):
     return True
 
 
-def _recording(name, row):
-    # The trigger is watched, since a frame around the function would change how errors are read.
-    def when(args, kwargs):
-        taken = row.when(args, kwargs)
-        if taken or row.how == _registry().HOST:
-            reached.add(name)
-        return taken
+class Watched:
+    """A row that notes its use. Wrapping its function would put our frame in users' warnings."""
 
-    return row._replace(when=when)
+    def __init__(self, name, row):
+        self._name, self._row = name, row
+
+    def __getattr__(self, field):
+        if field == ("when" if self._row.how == _registry().HOST else "function"):
+            reached.add(self._name)
+        return getattr(self._row, field)
 
 
 def pytest_sessionstart():
     rows = _registry().IMPLEMENTATIONS
-    rows.update({name: _recording(name, row) for name, row in rows.items()})
+    rows.update({name: Watched(name, row) for name, row in rows.items()})
 
 
 @pytest.hookimpl(optionalhook=True)
