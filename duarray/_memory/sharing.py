@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any, final
 
@@ -96,8 +97,15 @@ def lease_under(array: NDArray[Any]) -> Lease | None:
     """The lease that `array` is a view of, if it is one."""
     link: Any = array.base
     while type(link) in (numpy.ndarray, memoryview, Span):
-        link = link.obj if type(link) is memoryview else link.base
+        link = _exporter(link) if type(link) is memoryview else link.base
     return link if type(link) is Lease else None
+
+
+def _exporter(view: memoryview) -> Any:
+    """Python hides what a `__buffer__` method returned in a wrapper that has no attributes."""
+    if type(view.obj).__name__ != "_buffer_wrapper":
+        return view.obj
+    return next((held for held in gc.get_referents(view.obj) if type(held) is memoryview), None)
 
 
 def layout_within(array: NDArray[Any], address: int, capacity: int) -> Layout:

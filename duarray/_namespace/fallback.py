@@ -140,7 +140,8 @@ def _written(
     has_callback = any(callable(value) and not isinstance(value, type) for value in values)
     if has_callback or name.startswith(KEEPERS):
         return set(map(id, arrays))
-    targets = [kwargs.get("out")]
+    # Some versions of `accumulate` ignore the flag on `out`, which is never earlier than fourth.
+    targets = [kwargs.get("out"), *args[3:]]
     if name.rpartition(".")[2] in WRITERS:
         targets += args[:1] or kwargs.values()
     # Read-only access spares a device copy, and work that waits to read. Others have neither.

@@ -154,7 +154,7 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
         return
     if self._plain is not None and not (_is_away(value) and promote(self)):
         if self._plain.dtype.kind == "O" and _selects_element(self._plain, items):
-            self._plain[key] = value.item() if kind is duarray and not value.ndim else value
+            _store_object(self._plain, key, value)
         else:
             run_on_host(_SET, "ndarray.__setitem__", (self, key, value), {})
         return
@@ -176,6 +176,15 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
     except DeclinedError as declined:
         reason = str(declined)
     run_on_host(_SET, "ndarray.__setitem__", (self, key, value), {}, reason)
+
+
+def _store_object(objects: Any, key: Any, value: Any) -> None:
+    if type(value) is duarray and not value.ndim:
+        # Some versions of NumPy store the element of a 0-d array, and others the array.
+        objects[key] = real = reading.values(value)
+        if objects[key] is not real:
+            return
+    objects[key] = value
 
 
 _GET, _SET = numpy.ndarray.__getitem__, numpy.ndarray.__setitem__

@@ -41,7 +41,8 @@ def public_name(function: Any) -> str | None:
     module, name = getattr(function, "__module__", None) or "", getattr(function, "__name__", "")
     if vars(numpy).get(name) is function:
         return name
-    public = module.startswith("numpy.") and "._" not in module and not name.startswith("_")
+    module = module.partition("._")[0]
+    public = module.startswith("numpy.") and not name.startswith("_")
     is_there = public and getattr(sys.modules.get(module), name, None) is function
     return f"{module[6:]}.{name}" if is_there else None
 
@@ -106,7 +107,7 @@ def populate(namespace: dict[str, Any], real: types.ModuleType) -> None:
         return namespace.setdefault(name, value) if name in vars(real) else value
 
     def names() -> list[str]:
-        return sorted({*dir(real), *namespace.get("_OWN_NAMES", ())})
+        return sorted({*dir(real), *namespace["__all__"], *namespace.get("_OWN_NAMES", ())})
 
     public = [name for name in vars(real) if not name.startswith("_")]
     namespace.update(

@@ -217,6 +217,7 @@ PROTOCOLS: dict[str, Any] = {
     "__array_wrap__": _array_wrap,
     "__array_finalize__": lambda self, parent: None,
     "__array_priority__": 0.0,
+    "_baseclass": numpy.ndarray,  # or masked arrays would try to view their data as our type
     "__array_namespace__": _namespace,
     "__class_getitem__": classmethod(lambda cls, item: numpy.ndarray.__class_getitem__(item)),
     "__dlpack__": _through_export("__dlpack__"),

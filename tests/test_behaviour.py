@@ -1,0 +1,32 @@
+"""The cases in `cases/numpy_behaviour.py`, in every way of running."""
+
+import warnings
+
+import numpy
+import pytest
+
+import duarray
+from cases import run
+from oracle import ROOT, run_python
+
+FOLDER = ROOT / "tests" / "cases"
+CASES = run.load_cases(str(FOLDER / "numpy_behaviour.py"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case_agrees_with_numpy(name, mode):
+    case = CASES[name]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", "A kernel failed to compile")
+        want, got = run.outcome(case, numpy), run.outcome(case, duarray)
+    assert not list(run.mismatches(want, got, getattr(case, "rtol", None), "result"))
+
+
+@pytest.mark.parametrize(
+    "variables", [{}, {"DUARRAY_MIN_SIZE": "0"}, {"DUARRAY_DEVICE": "sim"}], ids=str
+)
+def test_cases_agree_in_a_new_process(variables):
+    arguments = FOLDER / "run.py", "duarray", FOLDER / "numpy_behaviour.py"
+    output = run_python(None, *arguments, check=False, **variables).stdout
+    assert f"{len(CASES)} of {len(CASES)} cases match NumPy" in output, output
