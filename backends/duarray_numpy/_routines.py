@@ -5,5 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy
+
 ROUTINES: dict[str, Callable[..., Any]] = {}
 """Each takes read-only NumPy arrays, and gives an array or a tuple of them."""
+
+
+def _pcg64(state: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    bits = numpy.random.PCG64(0)
+    bits.state = state
+    return numpy.random.Generator(bits).random(shape, dtype)
+
+
+ROUTINES["random.pcg64"] = _pcg64

@@ -11,7 +11,10 @@ from duarray.backend import DeclinedError, DeviceArray
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines import (
     counting,  # noqa: F401 - each registers its routines
+    fft,  # noqa: F401
     linalg,  # noqa: F401
+    matmul,  # noqa: F401
+    random,  # noqa: F401
 )
 from duarray_cupy._routines.table import ROUTINES
 

@@ -1,0 +1,141 @@
+"""Matrix products. cuBLAS reads transposed and sliced operands where they lie."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import cupy
+import numpy
+
+from duarray_cupy._gpu import Gpu
+from duarray_cupy._routines import jobs
+from duarray_cupy._routines.packing import (
+    BLAS_PREFIX,
+    MAX_LIBRARY_INDEX,
+    check_library_limit,
+    converted,
+    packed,
+)
+from duarray_cupy._routines.table import routine
+
+TILE = 16
+MIN_SHARE = 1024  # of the inner axis, for one block of an exact product
+AS_IS, TRANSPOSED = 0, 1  # cublasOperation_t
+
+_ONE_AND_ZERO = {char: numpy.array([1, 0], char) for char in BLAS_PREFIX}
+_FACTORS = {
+    char: (pair.ctypes.data, pair.ctypes.data + pair.itemsize)
+    for char, pair in _ONE_AND_ZERO.items()
+}
+
+
+class Stack(NamedTuple):
+    """Evenly spaced matrices. The steps count elements."""
+
+    array: Any
+    rows: int
+    columns: int
+    batch_step: int
+    row_step: int
+    column_step: int
+
+    def transposed(self) -> Stack:
+        array, rows, columns, batch_step, row_step, column_step = self
+        return Stack(array, columns, rows, batch_step, column_step, row_step)
+
+    def for_blas(self) -> tuple[int, int] | None:
+        """The operation and leading dimension with which column-major code sees the transpose."""
+        _, rows, columns, batch_step, row_step, column_step = self
+        if batch_step < 0 or max(row_step, column_step) > MAX_LIBRARY_INDEX:
+            return None
+        if (column_step == 1 or columns == 1) and (row_step >= columns or rows == 1):
+            return AS_IS, row_step if rows > 1 else columns
+        if (row_step == 1 or rows == 1) and (column_step >= rows or columns == 1):
+            return TRANSPOSED, column_step if columns > 1 else rows
+        return None
+
+
+def _as_stack(array: Any, batch: tuple[int, ...]) -> Stack | None:
+    shape, steps = array.shape, [stride // array.itemsize for stride in array.strides]
+    batch_step, count = 0, 1
+    for axis, extent in enumerate(reversed(batch), 3):
+        step = steps[-axis] if axis <= len(shape) and shape[-axis] > 1 else 0
+        if count == 1:
+            batch_step = step
+        elif extent > 1 and step != batch_step * count:
+            return None
+        count *= extent
+    return Stack(array, shape[-2], shape[-1], batch_step * (count > 1), steps[-2], steps[-1])
+
+
+def _operand(gpu: Gpu, array: Any, dtype: Any, batch: tuple[int, ...]) -> Stack:
+    stack = _as_stack(array, batch) if array.dtype == dtype else None
+    if stack is not None and (dtype.kind in "biu" or stack.for_blas()):
+        return stack
+    if math.prod(array.shape[:-2]) > 1:
+        array = cupy.broadcast_to(array, batch + array.shape[-2:])
+    if abs(array.strides[-2]) < abs(array.strides[-1]):
+        copy = packed(gpu, array.swapaxes(-1, -2), dtype).swapaxes(-1, -2)
+    else:
+        copy = packed(gpu, array, dtype)
+    stack = _as_stack(copy, batch)
+    assert stack is not None
+    return stack
+
+
+@routine("matmul")
+def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
+    dtype = a.dtype if a.dtype == b.dtype else numpy.promote_types(a.dtype, b.dtype)
+    batch = numpy.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if max(a.ndim, b.ndim) > 2 else ()
+    shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
+    count = math.prod(batch)
+    loop = numpy.dtype(numpy.float32) if dtype.char == "e" else dtype
+    left = _operand(gpu, a if a.ndim > 1 else a[None], loop, batch)
+    right = _operand(gpu, b if b.ndim > 1 else b[:, None], loop, batch)
+    if count > 1 and not right.batch_step and left.batch_step == left.rows * left.row_step:
+        tall = left._replace(rows=count * left.rows)
+        if tall.for_blas():
+            left, count = tall, 1
+    multiply = _exact_product if loop.kind in "biu" else _blas_product
+    return converted(gpu, multiply(gpu, left, right, count, shape), dtype)
+
+
+def _blas_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:
+    from cupy_backends.cuda.libs import cublas  # slow to load, and many programs never need it
+
+    check_library_limit(count, a.rows, a.columns, b.columns)
+    result = cupy.empty(shape, a.array.dtype)
+    prefix, (one, zero) = BLAS_PREFIX[result.dtype.char], _FACTORS[result.dtype.char]
+    handle, out = cupy.cuda.device.get_cublas_handle(), result.data.ptr
+    if count == 1 and a.rows == 1:
+        a, b = b.transposed(), a.transposed()
+    a_form, b_form = a.for_blas(), b.for_blas()
+    assert a_form is not None and b_form is not None
+    first, second = (b.array.data.ptr, b_form[1]), (a.array.data.ptr, a_form[1])
+    # Column-major code makes a row-major product as the transposes' product in the other order.
+    problem = (handle, b_form[0], a_form[0], b.columns, a.rows, a.columns, one)
+    if count > 1:
+        operands = (*first, b.batch_step, *second, a.batch_step)
+        getattr(cublas, f"{prefix}gemmStridedBatched")(
+            *problem, *operands, zero, out, b.columns, a.rows * b.columns, count
+        )
+    elif b.columns > 1:
+        getattr(cublas, f"{prefix}gemm")(*problem, *first, *second, zero, out, b.columns)
+    else:
+        by_rows = a_form[0] == AS_IS
+        matrix = (TRANSPOSED, a.columns, a.rows) if by_rows else (AS_IS, a.rows, a.columns)
+        vector = (first[0], b.row_step if b.rows > 1 else 1)
+        getattr(cublas, f"{prefix}gemv")(handle, *matrix, one, *second, *vector, zero, out, 1)
+    return result
+
+
+def _exact_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:
+    sums = cupy.zeros(shape, numpy.uint64)
+    threads = count * -(-a.rows // TILE) * -(-b.columns // TILE) * jobs.THREADS
+    share = max(MIN_SHARE, a.columns * threads // gpu.resident_threads)
+    fields = [sums.data.ptr, a.array.data.ptr, *a[3:], b.array.data.ptr, *b[3:]]
+    fields += [count, a.rows, a.columns, b.columns, share]
+    source = jobs.source("ExactProduct", a.array.dtype)
+    jobs.launch(gpu, source, threads * -(-a.columns // share), fields)
+    return sums

@@ -1,0 +1,127 @@
+"""NumPy's random generators, giving our arrays. Importing this imports `numpy.random`.
+
+Each of ours forwards to a real twin on the same bit generator. Were it to call its base class,
+NumPy's C code would call back into our methods and be handed our arrays.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+import numpy.random
+
+from duarray._namespace import draws, placement, registry
+from duarray._namespace.array import MIN_SIZE, current_device, duarray, wrap
+from duarray._namespace.fallback import run_on_host
+
+MODULE = "duarray.random"
+_SIZE_POSITIONS = {"random": 0, "uniform": 2}  # of the draws that a device can make from nothing
+
+
+def _drawing(owner: type, name: str, special: Callable[..., Any] | None) -> Callable[..., Any]:
+    real, path, ndarray = getattr(owner, name), f"random.{name}", numpy.ndarray
+    size_at = _SIZE_POSITIONS.get(name) if special else None
+
+    def general(twin: Any, args: Any, kwargs: Any) -> Any:
+        if special is None:
+            return run_on_host(real, path, (twin, *args), kwargs)
+        return registry.attempt(special, real, path, (twin, *args), kwargs)
+
+    @functools.wraps(real)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        twin, given = self._twin, (*args, *kwargs.values()) if kwargs else args
+        for value in given:
+            if type(value) is duarray:
+                return general(twin, args, kwargs)
+        if size_at is not None and given:
+            size = args[size_at] if len(args) > size_at else kwargs.get("size")
+            if size is not None and (type(size) is not int or size >= MIN_SIZE):
+                return general(twin, args, kwargs)
+        result = real(twin, *args, **kwargs)
+        if type(result) is not ndarray or id(result) in map(id, given):
+            return result  # a scalar, or the caller's own `out`
+        return wrap(result, current_device.get())
+
+    method.__module__ = MODULE
+    return method
+
+
+def _on_host(seed: Any) -> Any:
+    return placement.asnumpy(seed) if type(seed) is duarray else seed
+
+
+class _GlobalState:
+    """The module's functions draw from NumPy's own global generator."""
+
+    _twin = numpy.random.mtrand._rand
+
+
+class _LikeItsBase(type):
+    """Our two classes count all of NumPy's generators as their instances."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        wanted = cls.__mro__[1] if cls in (Generator, RandomState) else cls
+        return type.__subclasscheck__(wanted, subclass)
+
+
+class Generator(numpy.random.Generator, metaclass=_LikeItsBase):
+    __module__, __doc__ = MODULE, numpy.random.Generator.__doc__
+
+    def __init__(self, bit_generator: Any) -> None:
+        super().__init__(bit_generator)
+        self._twin = numpy.random.Generator(bit_generator)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.bit_generator,)
+
+
+class RandomState(numpy.random.RandomState, metaclass=_LikeItsBase):
+    __module__, __doc__ = MODULE, numpy.random.RandomState.__doc__
+
+    def __init__(self, seed: Any = None) -> None:
+        self._twin = numpy.random.RandomState(_on_host(seed))
+        super().__init__(self._twin._bit_generator)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (self._bit_generator,), self.get_state(legacy=False)
+
+
+def default_rng(seed: Any = None) -> Any:
+    generator = numpy.random.default_rng(_on_host(seed))
+    return generator if generator is seed else Generator(generator.bit_generator)
+
+
+default_rng.__module__, default_rng.__doc__ = MODULE, numpy.random.default_rng.__doc__
+
+for _ours, _special in ((Generator, draws.BY_GENERATOR), (RandomState, draws.BY_RANDOM_STATE)):
+    _base = _ours.__mro__[1]
+    for _name, _member in vars(_base).items():
+        # NumPy's `spawn` already makes instances of the subclass.
+        if callable(_member) and not _name.startswith("_") and _name != "spawn":
+            setattr(_ours, _name, _drawing(_base, _name, _special.get(_name)))
+
+
+def _module_function(name: str) -> Callable[..., Any]:
+    method = getattr(RandomState, name)
+
+    @functools.wraps(getattr(numpy.random, name))
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return method(_GlobalState, *args, **kwargs)
+
+    function.__module__, function.__qualname__ = MODULE, name
+    return function
+
+
+def public_names() -> dict[str, Any]:
+    """What `duarray.random` has in place of NumPy's."""
+    names = {own.__name__: own for own in (Generator, RandomState, default_rng)}
+    for name in numpy.random.__all__:
+        if getattr(getattr(numpy.random, name), "__self__", None) is _GlobalState._twin:
+            names[name] = _module_function(name)
+    return names

@@ -1,0 +1,98 @@
+"""Fourier transforms."""
+
+import pytest
+
+import duarray
+from matrices import LAYOUTS, operand, tolerance
+from oracle import check, run_python
+
+KINDS = ["fft", "ifft", "rfft", "irfft"]
+
+
+def check_transform(name, shape, dtype=None, layout="C", **options):
+    dtype = dtype or ("d" if name.startswith(("r", "ih")) else "D")
+
+    def program(np):
+        a = operand(np, shape, dtype, layout)
+        return getattr(np.fft, name)(a, **options), a
+
+    check(program, rtol=tolerance(dtype, "d"))
+
+
+@pytest.mark.parametrize("name", [*KINDS, "hfft", "ihfft"])
+def test_one_axis(device, name):
+    for n in (None, 1, 2, 7, 16, 0):
+        check_transform(name, (3, 10), n=n)
+    for norm in ("ortho", "forward", "sideways"):
+        check_transform(name, (10, 3), axis=0, norm=norm)
+    for layout in LAYOUTS:
+        check_transform(name, (3, 10), layout=layout)
+    check_transform(name, (10,), layout="sliced")
+    for shape in ((), (0, 4), (4, 0), (9, 1)):
+        check_transform(name, shape)
+
+
+@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("dtype", "?lefF")
+def test_dtypes(device, name, dtype):
+    check_transform(name, (3, 10), dtype, norm="ortho")
+    check_transform(f"{name}2", (3, 10), dtype)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_several_axes(device, name):
+    for options in (
+        {},
+        {"axes": (2, 0), "norm": "ortho"},
+        {"axes": (0, 1), "s": (5, 3), "norm": "forward"},
+        {"axes": (1, 2), "s": (-1, 8)},
+        {"axes": (1, 1)},
+        {"axes": ()},
+        {"axes": (0, 3)},
+        {"s": (3, 4)},
+    ):
+        check_transform(f"{name}n", (4, 5, 6), **options)
+    check_transform(f"{name}n", (2, 3, 2, 4))
+    check_transform(f"{name}2", (4, 5, 6), layout="F")
+    check_transform(f"{name}2", (1, 12))
+
+
+def test_irfft_ignores_impossible_imaginary_parts(device):
+    for n in (4096, 1022, 1021):
+        check_transform("irfft", (2, n // 2 + 1), "F", n=n)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft2", "ihfft"])
+def test_out(device, name):
+    for shape, dtype in (((4, 6), "D"), ((4, 4), "D"), ((4, 6), "d")):
+
+        def program(np, shape=shape, dtype=dtype):
+            out = operand(np, shape, dtype, "F")
+            return getattr(np.fft, name)(operand(np, (4, 6)), out=out) is out, out
+
+        check(program, rtol=1e-12)
+
+
+def test_shifts_and_frequencies(device):
+    for name in ("fftshift", "ifftshift"):
+        check_transform(name, (5, 6))
+        check_transform(name, (5, 6), axes=0)
+    for n in (1, 9, 12, 2.0):
+        check(lambda np, n=n: (np.fft.fftfreq(n, 0.1), np.fft.rfftfreq(n, d=3)))
+
+
+def test_a_round_trip_stays_on_the_device(device):
+    a = operand(duarray, (8, 12))
+    with duarray.profile() as seen:
+        back = duarray.fft.irfft2(duarray.fft.rfft2(a))
+    assert (seen.bytes_to_host, back.device) == (0, a.device)
+
+
+def test_transforms_agree_wherever_they_run(mode):
+    check_transform("irfft2", (6, 5))
+    check_transform("fft", (40,), "f")
+
+
+def test_importing_loads_neither_fft_nor_random():
+    code = "import sys, duarray; print({'numpy.fft', 'numpy.random'} & set(sys.modules))"
+    assert run_python(code).stdout.strip() == "set()"

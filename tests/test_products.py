@@ -1,0 +1,238 @@
+"""Matrix and vector products, and `einsum`."""
+
+import itertools
+
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import duarray
+from matrices import LAYOUTS, operand, tolerance, values
+from oracle import DTYPES, check
+
+SHAPES = [
+    ((9, 20), (20, 5)),
+    ((9, 20), (20,)),
+    ((20,), (20, 5)),
+    ((1, 70), (70, 1)),
+    ((9, 1), (1, 8)),
+    ((3, 9, 6), (6, 5)),
+    ((9, 6), (3, 6, 5)),
+    ((3, 9, 11), (11,)),
+    ((2, 1, 9, 6), (3, 6, 5)),
+    ((2, 3, 9, 6), (2, 3, 6, 5)),
+]
+
+
+def check_pair(function, shapes, dtypes="dd", layouts="CC", **options):
+    def program(np):
+        return function(np, *map(operand, (np, np), shapes, dtypes, layouts, (1, 2)))
+
+    check(program, **{"rtol": tolerance(numpy.result_type(*dtypes)), **options})
+
+
+@pytest.mark.parametrize("shapes", SHAPES, ids=str)
+def test_matmul_in_every_layout(device, shapes):
+    for layouts in itertools.product(LAYOUTS, repeat=2):
+        check_pair(lambda np, a, b: a @ b, shapes, layouts=layouts)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, numpy.dtype("q")], ids=lambda dtype: dtype.char)
+def test_matmul_in_every_dtype(device, dtype):
+    for shapes in (((19, 35), (35, 18)), ((2, 9, 7), (2, 7, 5)), ((9, 20), (20,)), ((20,), (20,))):
+        check_pair(lambda np, a, b: np.matmul(a, b), shapes, [dtype] * 2, ("F", "sliced"))
+
+
+@pytest.mark.parametrize("dtypes", ["fd", "?f", "bB", "lL", "dF"])
+def test_mixed_dtypes(device, dtypes):
+    check_pair(lambda np, a, b: (a @ b, a.dot(b)), SHAPES[0], dtypes, ("F", "reversed"))
+
+
+def test_integer_products_are_exact(device):
+    for layouts in ("CC", ("reversed", "F")):
+        check_pair(lambda np, a, b: a @ b, ((3, 5000), (5000, 2)), "ll", layouts)
+        check_pair(lambda np, a, b: a @ b, ((2, 1, 9, 6), (3, 6, 5)), "ll", layouts)
+    check(lambda np: np.ones((3, 256), bool) @ np.ones((256, 3), bool))
+
+
+def test_float32_keeps_all_its_bits(device):
+    a = values((256, 256), "f")
+    a[0] = 1e-40
+    check(lambda np: np.array(a) @ np.array(numpy.eye(256, dtype="f")))
+    check(lambda np: np.array(a) @ np.array(numpy.eye(256)))
+
+
+def test_broadcast_and_real_operands(device):
+    check(lambda np: np.broadcast_to(operand(np, (9,)), (12, 9)) @ values((9, 8)), rtol=1e-12)
+    check(lambda np: values((3, 9)).tolist() @ operand(np, (9, 8)), rtol=1e-12)
+
+
+def test_batches_of_tiny_matrices(device):
+    for shapes in (((40, 3, 3), (40, 3, 2)), ((40, 3, 3), (3,)), ((3,), (4, 10, 3, 2))):
+        for layouts in ("CC", "FF"):
+            check_pair(lambda np, a, b: a @ b, shapes, layouts=layouts)
+
+
+ODD_SHAPES = [
+    ((), ()),
+    ((), (3, 4)),
+    ((3, 4), ()),
+    ((12,), (12,)),
+    ((0, 4), (4, 3)),
+    ((3, 0), (0, 4)),
+    ((3, 4), (5, 4)),
+    ((3, 4), (4,)),
+    ((4,), (4, 4)),
+    ((2, 3, 4), (5, 4, 4)),
+    ((2, 4, 4), (2, 4)),
+    ((2, 3, 4), (4,)),
+]
+
+
+@pytest.mark.parametrize("name", "dot inner vdot matmul vecdot matvec vecmat outer kron".split())
+def test_every_rank_and_mismatch(device, name):
+    for shapes in ODD_SHAPES:
+        check_pair(lambda np, a, b: getattr(np, name)(a, b), shapes, "DD")
+
+
+def into(name, shape, dtype="d", layout="C"):
+    def program(np, a, b):
+        out = operand(np, shape, dtype, layout)
+        return getattr(np, name)(a, b, out=out) is out, out
+
+    return program
+
+
+@pytest.mark.parametrize("name", ["dot", "matmul"])
+def test_out(device, name):
+    for out in ([(9, 5)], [(9, 5), "D"], [(9, 5), "l"], [(5, 9)], [(9, 5), "d", "F"]):
+        check_pair(into(name, *out), SHAPES[0])
+    check_pair(into(name, ()), ((20,), (20,)))
+
+
+def test_in_place(device):
+    def program(np, a, b):
+        view = a[:]
+        a @= b
+        return view
+
+    for shapes in (((9, 6), (6, 6)), ((9, 6), (6, 5)), ((9,), (9, 9)), ((9, 9), (9,))):
+        check_pair(program, shapes)
+    check_pair(lambda np, a, b: np.matmul(a, a, a), ((9, 9), ()))
+
+
+CALLS = {
+    "dtype": lambda np, a, b: np.matmul(a, b, dtype="D"),
+    "bad-casting": lambda np, a, b: np.matmul(a, b, dtype="l"),
+    "order": lambda np, a, b: np.matmul(a, b, order="F"),
+    "vecdot-axis": lambda np, a, b: np.vecdot(a, b.T, axis=0, keepdims=True),
+    "vecdot-keepdims": lambda np, a, b: np.vecdot(a[0], b[:, 0], keepdims=True),
+    "tensordot": lambda np, a, b: [np.tensordot(a, b, axes) for axes in (0, 1, ([0, 1], [1, 0]))],
+    "cross": lambda np, a, b: np.cross(a[:, :3], b[:3], axisb=0),
+    "linalg.cross": lambda np, a, b: np.linalg.cross(a[:, :3], b[0, :3]),
+    "linalg.matmul": lambda np, a, b: np.linalg.matmul(a, b),
+    "linalg.outer": lambda np, a, b: np.linalg.outer(a[0], b[0]),
+    "linalg.tensordot": lambda np, a, b: np.linalg.tensordot(a, b, axes=1),
+    "linalg.vecdot": lambda np, a, b: np.linalg.vecdot(a, b.T),
+    "multi_dot": lambda np, a, b: [np.linalg.multi_dot(m) for m in ([a, b, a], [b[0], a, b, a])],
+    "matrix_power": lambda np, a, b: [np.linalg.matrix_power(a @ b, n) for n in (-1, 0, 1, 5)],
+    "cov": lambda np, a, b: (np.cov(a), np.cov(a, b.T, rowvar=False, ddof=0)),
+    "corrcoef": lambda np, a, b: (np.corrcoef(a), np.corrcoef(a[0], b[:, 1])),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_calls(device, name):
+    check_pair(CALLS[name], ((6, 14), (14, 6)))
+
+
+def test_products_leave_the_data_on_the_device(device):
+    a, b = operand(duarray, (40, 30)) + 0, operand(duarray, (40,)) + 0
+    duarray.synchronize()
+    with duarray.profile() as seen:
+        results = a.T @ b, a[5:, 3:].T @ a[5:, :7], duarray.einsum("ij,ik->jk", a, a)
+    assert (seen.kernels, seen.bytes_to_host, seen.bytes_to_device) == (len(results), 0, 0)
+
+
+def test_products_agree_wherever_they_run(mode):
+    check_pair(lambda np, a, b: (a @ b, np.dot(a[0], b[:, 0]), np.inner(a, a)), SHAPES[0])
+    check_pair(lambda np, a, b: np.einsum("ij,jk", a, b), SHAPES[0])
+    check_pair(lambda np, a, b: np.einsum("i,j,j", a, b, b), ((3,), (4,)))
+    check_pair(lambda np, a, b: np.einsum("ii,j->ij", a, b), ((2, 2), (7,)))
+
+
+EINSUMS = [
+    ("ij,jk->ik", (5, 6), (6, 7)),
+    ("ij,jk->ki", (5, 6), (6, 7)),
+    ("ij,ij", (5, 6), (5, 6)),
+    ("ij,ij->i", (5, 6), (1, 6)),
+    ("i,j", (5,), (6,)),
+    ("ii", (5, 5)),
+    ("iij->j", (5, 5, 3)),
+    ("ij->i", (9, 1)),
+    ("...ij,...jk", (2, 1, 5, 6), (3, 6, 4)),
+    ("bhqd,bhkd->bhqk", (2, 3, 5, 6), (2, 3, 4, 6)),
+    ("aij,jk->k", (2, 5, 6), (6, 7)),
+    ("ij,jk,kl->il", (5, 6), (6, 7), (7, 3)),
+    ("i,ij,j", (5,), (5, 6), (6,)),
+    (",iB->Bi", (), (5, 6)),
+    ("ij,jk", (5, 0), (0, 7)),
+    ("ij,jk", (5, 6), (5, 7)),
+    ("ij->ii", (5, 5)),
+    ("ii", (1, 9)),
+    ("...i->i", (5, 5)),
+    ("ijk", (5, 5)),
+    ("i...jk", (5, 5)),
+    ("i$", (5, 5)),
+]
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("case", EINSUMS, ids=lambda case: case[0])
+def test_einsum(device, case, optimize):
+    def program(np):
+        arrays = [operand(np, shape, seed=seed) for seed, shape in enumerate(case[1:])]
+        return np.einsum(case[0], *arrays, optimize=optimize)
+
+    check(program, rtol=1e-12)
+
+
+@given(data=st.data())
+def test_random_einsums(device, data):
+    extents = dict(zip("abcd", data.draw(st.permutations([1, 2, 3, 5])), strict=True))
+    terms = data.draw(st.lists(st.text("abcd", max_size=3), min_size=1, max_size=3))
+    labels = data.draw(st.permutations(sorted(set("".join(terms)))))
+    output = "".join(labels[: data.draw(st.integers(0, len(labels)))])
+    dtype, layout = data.draw(st.sampled_from("?bld")), data.draw(st.sampled_from(LAYOUTS))
+
+    def program(np):
+        arrays = [operand(np, [extents[c] for c in term], dtype, layout) for term in terms]
+        return np.einsum(f"{','.join(terms)}->{output}", *arrays)
+
+    check(program, rtol=tolerance(dtype))
+
+
+def test_einsum_options(device):
+    def in_out(np, a, b):
+        out = operand(np, (9, 5), "D", "F")
+        return np.einsum("ij,jk", a, b, out=out) is out, out
+
+    for program in (
+        in_out,
+        lambda np, a, b: np.einsum(a, [0, 27], b, [27, ...], [..., 0]),
+        lambda np, a, b: np.einsum("ij,jk", a, b, dtype="D", order="F"),
+        lambda np, a, b: np.einsum("ij,jk", a, b, dtype="f"),
+        lambda np, a, b: np.einsum("ij,jk", 9 * a, 9 * b, dtype="l", casting="unsafe"),
+        lambda np, a, b: np.einsum_path("ij,jk,lj", a, b, a),
+    ):
+        check_pair(program, SHAPES[0])
+
+
+def test_einsum_gives_writeable_views(device):
+    def program(np):
+        a = operand(np, (4, 4, 3))
+        np.einsum("iij->ji", a)[...] = 7
+        return a, np.einsum("ijk->kji", a).base is a
+
+    check(program)

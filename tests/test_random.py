@@ -1,0 +1,176 @@
+"""Random numbers: NumPy's streams, in our arrays."""
+
+import copy
+import pickle
+import pickletools
+
+import numpy
+import pytest
+
+import duarray
+from matrices import operand
+from oracle import check
+
+
+def check_draws(draw, make=lambda np: np.random.default_rng(5)):
+    """The draws agree, and so does the state that they leave."""
+
+    def program(np):
+        generator = make(np)
+        try:
+            result = draw(np, generator)
+        except (ValueError, TypeError, OverflowError, IndexError) as error:
+            result = type(error)
+        return result, generator.bytes(12), generator.standard_normal()
+
+    check(program)
+
+
+def legacy(np):
+    return np.random.RandomState(5)
+
+
+def module(np):
+    np.random.seed(5)
+    return np.random
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("spare", [0, 1])
+@pytest.mark.parametrize("size", [8, 9, (3, 101), 600_001])
+def test_unit_draws_are_made_on_the_device(device, dtype, spare, size):
+    def draw(np, generator):
+        generator.random(2 + spare, "f")
+        result = generator.random(size, dtype)
+        assert np is numpy or result.sync_state is duarray.SyncState.DEVICE
+        return result, generator.bit_generator.state
+
+    check_draws(draw)
+
+
+def test_a_started_device_makes_draws_for_auto_arrays(offloading):
+    with duarray.profile() as seen:
+        drawn = duarray.random.default_rng(1).uniform(-1, 3, 100)
+    assert (drawn.sync_state, seen.bytes_to_device) == (duarray.SyncState.DEVICE, 0)
+
+
+def filled(order, dtype="d", size=None):
+    def draw(np, generator):
+        out = operand(np, (4, 5), "d", order)
+        return generator.random(size, dtype, out=out) is out, out
+
+    return draw
+
+
+def shuffled(shape, layout="C", **options):
+    def draw(np, generator):
+        x = operand(np, shape, "d", layout)
+        return generator.shuffle(x, **options), x
+
+    return draw
+
+
+def permuted_in_place(np, generator):
+    x = operand(np, (4, 5), "d", "sliced")
+    return generator.permuted(x, out=x) is x, x
+
+
+SHARED = {
+    "uniform": lambda np, g: (g.uniform(-0.3, 7.1, 50), g.uniform(size=(5, 4)), g.uniform()),
+    "uniform-arrays": lambda np, g: g.uniform(operand(np, (9,)), [[2], [3]]),
+    "uniform-reversed": lambda np, g: g.uniform(3, 1, 50),
+    "uniform-infinite": lambda np, g: g.uniform(0, np.inf, 50),
+    "uniform-mismatch": lambda np, g: g.uniform(operand(np, (9,)), 2, 50),
+    "bad-size": lambda np, g: g.random((-3, 20)),
+    "normal": lambda np, g: (g.normal(), g.normal(operand(np, (9,)), 2), g.normal(size=20)),
+    "multivariate": lambda np, g: g.multivariate_normal([0, 1], [[2, 0], [0, 1]], 9),
+    "shuffle": shuffled((20,), "reversed"),
+    "shuffle-rows": shuffled((6, 3)),
+    "permutation": lambda np, g: (g.permutation(20), g.permutation(operand(np, (6, 3)))),
+    "choice": lambda np, g: [g.choice(operand(np, (9,)), size) for size in (None, 4, (2, 9))],
+    "choice-weighted": lambda np, g: g.choice(operand(np, (10,)), 4, False, np.full(10, 0.1)),
+    "choice-number": lambda np, g: g.choice(10, 20, p=np.full(10, 0.1)),
+    "choice-rows": lambda np, g: g.choice(operand(np, (6, 3)), 2),
+}
+MODERN = {
+    "out": filled("C"),
+    "out-fortran": filled("F"),
+    "out-sliced": filled("sliced"),
+    "out-dtype": filled("C", "f"),
+    "out-size": filled("C", size=(5, 4)),
+    "bad-dtype": lambda np, g: g.random(20, "l"),
+    "integers": lambda np, g: (g.integers(9), g.integers(0, 9, 20, "u1")),
+    "shuffle-axis": shuffled((6, 3), axis=1),
+    "permutation-axis": lambda np, g: g.permutation(operand(np, (3, 6)), 1),
+    "permuted": lambda np, g: [
+        g.permuted(operand(np, (4, 5), "d", "F"), axis=a) for a in (None, 1)
+    ],
+    "permuted-out": permuted_in_place,
+    "choice-axis": lambda np, g: g.choice(operand(np, (3, 6)), 4, axis=1),
+    "spawn": lambda np, g: [child.random(9) for child in g.spawn(2)],
+}
+
+
+@pytest.mark.parametrize("name", [*SHARED, *MODERN])
+def test_generator(mode, name):
+    check_draws({**SHARED, **MODERN}[name])
+
+
+@pytest.mark.parametrize("make", [legacy, module])
+@pytest.mark.parametrize("name", SHARED)
+def test_legacy_generators(device, make, name):
+    check_draws(SHARED[name], make)
+
+
+def test_other_bit_generators(device):
+    check_draws(lambda np, g: g.random(20), lambda np: np.random.Generator(np.random.PCG64DXSM(1)))
+
+
+def test_results_are_our_arrays_on_the_current_device(device):
+    generator = duarray.random.default_rng(duarray.arange(9))
+    for drawn in (generator.spawn(1)[0].normal(size=3), duarray.random.rand(20)):
+        assert (type(drawn), drawn.device) == (duarray.duarray, f"{device}:0")
+
+
+def test_shuffling_leaves_the_data_on_the_device(device):
+    generator = duarray.random.default_rng(1)
+    x = generator.random((20, 3))
+    with duarray.profile() as seen:
+        generator.shuffle(x)
+        results = generator.permuted(x, axis=0), generator.choice(x, 9)
+    assert seen.bytes_to_host < x.nbytes
+    assert {result.sync_state for result in results} == {duarray.SyncState.DEVICE}
+
+
+def test_the_module_shares_numpys_global_state():
+    duarray.random.seed(3)
+    state = duarray.random.get_state()
+    first = numpy.random.randn()
+    duarray.random.set_state(state)
+    assert duarray.random.randn() == first
+
+
+def test_types():
+    ours, real = duarray.random.default_rng(), numpy.random.default_rng()
+    assert isinstance(ours, numpy.random.Generator)
+    assert isinstance(real, duarray.random.Generator)
+    assert isinstance(numpy.random.RandomState(), duarray.random.RandomState)
+    assert not isinstance(ours, duarray.random.RandomState)
+    assert not isinstance(ours, type("Subclass", (duarray.random.Generator,), {}))
+    assert duarray.random.default_rng(ours) is ours
+
+
+@pytest.mark.parametrize("make", [duarray.random.default_rng, duarray.random.RandomState])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+def test_copies_continue_the_stream(make, duplicate):
+    generator = make(1)
+    generator.standard_normal()
+    twin = duplicate(generator)
+    assert type(twin) is type(generator)
+    assert twin.standard_normal(3).tolist() == generator.standard_normal(3).tolist()
+
+
+def test_pickles_name_only_public_things():
+    things = duarray.random.default_rng(), duarray.random.RandomState(), duarray.random.rand
+    names = {str(argument) for _, argument, _ in pickletools.genops(pickle.dumps(things))}
+    assert {name for name in names if name.startswith("duarray")} == {"duarray.random"}
