@@ -12,6 +12,7 @@ from duarray._memory.devices import Device
 from duarray._namespace import functions as _functions  # noqa: F401 - it registers them
 from duarray._namespace import methods as _methods
 from duarray._namespace import mirror as _mirror
+from duarray._namespace import replay as _replay
 from duarray._namespace.array import duarray
 from duarray._namespace.placement import asnumpy, prefetch, synchronize
 from duarray._namespace.profile import profile
@@ -20,6 +21,7 @@ _OWN_NAMES = tuple(
     own.__name__ for own in (duarray, Device, SyncState, asnumpy, prefetch, synchronize, profile)
 )
 
+_replay.install()
 _methods.complete_array_type()
 _mirror.populate(globals(), _numpy)
 _sys.meta_path.append(_mirror.Finder())

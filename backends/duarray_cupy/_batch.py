@@ -8,26 +8,40 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from duarray.backend import Load, Position, Store, Window
-from duarray_cupy._geometry import Batch
+from duarray_cupy._geometry import Batch, is_packable
 from duarray_cupy._parameters import value_type
 from duarray_cupy._writer import Accumulator, Writer
 
 
-class BatchWriter:
-    """The code in scope defines `first`; the elements are `pitch` apart and end before `size`."""
+class Walk(NamedTuple):
+    """A batch's elements lie at `first`, `first + pitch`, ... of `size` positions along `axes`.
 
-    def __init__(self, writer: Writer, batch: Batch, axes: Sequence[int], pitch: str, size: str):
-        self._writer, self._batch, self._axes, self._size = writer, batch, axes, size
-        self._element = "first + k" if batch.packed else f"first + k * {pitch}"
+    The code in scope defines `first`, and the position along any other axis.
+    """
+
+    axes: Sequence[int]
+    pitch: str
+    size: str
+
+    @property
+    def element(self) -> str:
+        return "first + k" if self.pitch == "1" else f"first + k * {self.pitch}"
+
+
+class BatchWriter:
+    def __init__(self, writer: Writer, batch: Batch, walk: Walk, *, whole: bool = False) -> None:
+        """With `whole`, no element of the batch is past the end."""
+        self._writer, self._batch, self._walk, self._whole = writer, batch, walk, whole
         self._steps = writer.kernel.steps
 
     def write(self, stores: Sequence[Store], totals: Sequence[Accumulator], guard: str) -> None:
         """`guard` is a further condition on the stores."""
         writer = self._writer
         targets = [*(store.value for store in stores), *(total.step.args[0] for total in totals)]
-        self._load(writer.computable(targets, self._axes))
+        self._load(writer.computable(targets, self._walk.axes))
         for place, store in enumerate(stores):
             kind = value_type(self._steps[store.value].dtype)
             writer.line(f"{kind} result{place}[{self._batch.items}];")
@@ -39,9 +53,9 @@ class BatchWriter:
             writer.compute(targets)
             for place, store in enumerate(stores):
                 writer.line(f"result{place}[k] = {writer.names[store.value]};")
-            for total in totals:
-                into = total.name + "_part" * total.widened
-                with writer.block(f"if ({self._element} < {self._size})"):
+            with self._if_in_range() if totals else contextlib.nullcontext():
+                for total in totals:
+                    into = total.name + "_part" * total.widened
                     writer.line(total.take(into, writer.names[total.step.args[0]]))
         for total in totals:
             if total.widened:
@@ -50,12 +64,17 @@ class BatchWriter:
             with writer.block(f"if ({guard})") if guard else contextlib.nullcontext():
                 self._store(stores)
 
+    def _if_in_range(self) -> contextlib.AbstractContextManager[None]:
+        test = f"if ({self._walk.element} < {self._walk.size})"
+        return contextlib.nullcontext() if self._whole else self._writer.block(test)
+
     @contextlib.contextmanager
     def _each_element(self) -> Iterator[None]:
-        writer = self._writer
+        writer, walk = self._writer, self._walk
         with writer.block(f"for (int k = 0; k < {self._batch.items}; ++k)", unroll=True):
-            writer.line(f"const index_t i = least({self._element}, {self._size} - 1);")
-            writer.locate(self._axes, "i")
+            position = walk.element if self._whole else f"least({walk.element}, {walk.size} - 1)"
+            writer.line(f"const index_t i = {position};")
+            writer.locate(walk.axes, "i")
             yield
 
     def _only_loads(self, number: int, known: dict[int, bool]) -> bool:
@@ -68,23 +87,21 @@ class BatchWriter:
         return known[number]
 
     def _load(self, steps: list[int]) -> None:
-        writer, known = self._writer, dict[int, bool]()
+        writer, known, items = self._writer, dict[int, bool](), self._batch.items
         early = [number for number in steps if self._only_loads(number, known)]
         for number in early:
-            writer.line(f"{value_type(self._steps[number].dtype)} in{number}[{self._batch.items}];")
+            writer.line(f"{value_type(self._steps[number].dtype)} in{number}[{items}];")
         packs = {
             number: step
-            for number in (early if self._batch.packed else ())
+            for number in (early if self._walk.pitch == "1" and items > 1 else ())
             if type(step := self._steps[number]) is Load
-            and step.strides[self._axes[-1]]
-            and not step.lookups
+            and is_packable(step, self._walk.axes[-1], items)
         }
         if packs:
             with writer.block(""):
-                writer.locate(self._axes, "first")
+                writer.locate(self._walk.axes, "first")
                 for number, step in packs.items():
-                    place = f"{writer.array(step.array, step.dtype)} + ({writer.offset(step)})"
-                    writer.line(f"load_pack(in{number}, {place});")
+                    writer.line(f"load_pack(in{number}, &{writer.cell(step, step.dtype)});")
             writer.names.update({number: f"in{number}[k]" for number in packs})
         if len(early) > len(packs):
             with self._each_element():
@@ -98,12 +115,11 @@ class BatchWriter:
         writer = self._writer
         if self._batch.packed:
             with writer.block(""):
-                writer.locate(self._axes, "first")
+                writer.locate(self._walk.axes, "first")
                 for place, store in enumerate(stores):
-                    array = writer.array(store.array, self._steps[store.value].dtype)
-                    target = f"{array} + ({writer.offset(store)})"
-                    writer.line(f"store_pack({target}, result{place}, {self._size} - first);")
+                    cell = writer.cell(store, self._steps[store.value].dtype)
+                    writer.line(f"store_pack(&{cell}, result{place}, {self._walk.size} - first);")
             return
-        with self._each_element(), writer.block(f"if ({self._element} < {self._size})"):
+        with self._each_element(), self._if_in_range():
             for place, store in enumerate(stores):
                 writer.store(store, f"result{place}[k]")

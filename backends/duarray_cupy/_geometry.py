@@ -13,6 +13,8 @@ PACK_BYTES = 16
 COUNTER_BYTES, PARTIAL_BYTES = 1 << 16, 4 << 20
 PARTIAL_SLOT = 32  # the largest accumulator: a complex128 with its position
 MAX_SPLITS = 4096
+MAX_PARTIALS_PER_LANE = 32  # the last block adds them up while the rest of the card waits
+MIN_ROWS_ACROSS = 16
 MAX_TRIPS = 64  # longer serial runs would lose accuracy to rounding
 UNROLL_BUDGET = 256  # cheap operations in one thread's batch; more only slows the compiler
 
@@ -57,15 +59,38 @@ def is_packable(access: Load | Store, axis: int, items: int) -> bool:
     return not any(s % items for other, s in enumerate(access.strides) if other != axis)
 
 
-def batch_for(kernel: Kernel, axes: Sequence[int]) -> Batch:
-    if not axes:
-        return Batch(1, packed=False)
+def _most_items(kernel: Kernel) -> int:
     main = set(kernel.outer + kernel.inner)
     cost = 1
     for step, varies in zip(kernel.steps, kernel.varies, strict=True):
         repeats = math.prod([min(kernel.shape[axis], 16) for axis in varies - main])
-        cost += repeats * (step.op.cost if type(step) is Apply else 2 * (type(step) is Load))
-    most = _floor_power(max(UNROLL_BUDGET // cost, 1))
+        cost += repeats * (step.op.cost if type(step) is Apply else type(step) is Load)
+    return _floor_power(max(UNROLL_BUDGET // cost, 1))
+
+
+def axis_across_rows(kernel: Kernel, axes: Sequence[int], batch: Batch) -> int | None:
+    """The axis along which a thread should take its elements, if not the last."""
+    if batch.packed or len(axes) < 2:
+        return None
+    for access, _ in accesses(kernel):
+        if abs(access.strides[axes[-1]]) > 1:
+            for axis in axes[:-1]:
+                if access.strides[axis] == 1 and kernel.shape[axis] >= MIN_ROWS_ACROSS:
+                    return axis
+    long_enough = min(kernel.shape[axes[-2]], kernel.shape[axes[-1]]) >= MIN_ROWS_ACROSS
+    return axes[-2] if long_enough else None
+
+
+def batch_across_rows(kernel: Kernel) -> Batch:
+    """A thread's elements fill a 32-byte sector, if there are not too many of them."""
+    widest = max([size for _, size in accesses(kernel)])
+    return Batch(min(max(2 * PACK_BYTES // widest, 2), 8, _most_items(kernel)), packed=False)
+
+
+def batch_for(kernel: Kernel, axes: Sequence[int]) -> Batch:
+    if not axes:
+        return Batch(1, packed=False)
+    most = _most_items(kernel)
     moving = [
         (access, size)
         for access, size in accesses(kernel)
@@ -107,6 +132,9 @@ def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:
     if kernel.splittable and blocks <= COUNTER_BYTES // 4:
         room = PARTIAL_BYTES // (PARTIAL_SLOT * len(kernel.sweeps) * blocks * rows)
         wanted = max(4 * resident_threads // (blocks * BLOCK), batches // (lanes * MAX_TRIPS))
+        wanted = min(
+            wanted, max(resident_threads // (blocks * BLOCK), MAX_PARTIALS_PER_LANE * lanes)
+        )
         splits = max(1, min(wanted, batches // (4 * lanes), room, MAX_SPLITS))
     return Rows(rows, lanes, by_columns, splits)
 

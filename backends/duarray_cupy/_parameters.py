@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from duarray.backend import Kernel, Load, Scalar
+from duarray.backend import Kernel, Scalar
 
 DType = numpy.dtype[Any]
 
@@ -33,17 +33,11 @@ def stored_type(dtype: DType) -> str:
 class Parameters:
     def __init__(self, kernel: Kernel, index_format: str) -> None:
         self.needs_workspace = False
-        self.array_types: dict[int, str] = {}
         self._written = {store.array for store in kernel.stores}
         self._index_format = index_format
         self._numbers: list[tuple[str, str, int]] = []  # declaration, struct format and value
         self._counts: dict[str, int] = {}
-        for store in kernel.stores:
-            self.array_types.setdefault(store.array, stored_type(kernel.steps[store.value].dtype))
-        for step in kernel.steps:
-            if type(step) is Load:
-                self.array_types.setdefault(step.array, stored_type(step.dtype))
-        self._arrays = sorted(self.array_types)
+        self._pointers: dict[tuple[int, int, str], str] = {}  # by array, byte offset and type
         self._scalars = [step for step in kernel.steps if type(step) is Scalar]
         self._slots = [scalar.slot for scalar in self._scalars]
         self._any_complex = any(scalar.dtype.kind == "c" for scalar in self._scalars)
@@ -56,6 +50,11 @@ class Parameters:
         self._numbers.append((f"{kind} {name}", code, value))
         return name
 
+    def pointer(self, array: int, offset: int, dtype: DType) -> str:
+        """Each access has a pointer of its own, which saves an addition for every element."""
+        key = array, offset * dtype.itemsize, stored_type(dtype)
+        return self._pointers.setdefault(key, f"p{len(self._pointers)}")
+
     def scalar(self, step: Scalar) -> str:
         name = f"s{step.slot}"
         if step.dtype.kind == "c":
@@ -64,8 +63,8 @@ class Parameters:
 
     def declarations(self) -> list[str]:
         declared = [
-            f"{'const ' * (n not in self._written)}{self.array_types[n]}* __restrict__ a{n}"
-            for n in self._arrays
+            f"{kind}* {name}" if array in self._written else f"const {kind}* __restrict__ {name}"
+            for (array, _, kind), name in self._pointers.items()
         ]
         declared += ["unsigned* workspace"] * self.needs_workspace
         for dtype, slot, _ in self._scalars:
@@ -78,11 +77,11 @@ class Parameters:
     def formats(self) -> str:
         """One `struct` code for each parameter."""
         scalars = [{"F": "ff", "D": "dd"}.get(s.dtype.char, s.dtype.char) for s in self._scalars]
-        pointers = "P" * (len(self._arrays) + self.needs_workspace)
+        pointers = "P" * (len(self._pointers) + self.needs_workspace)
         return "".join([pointers, *scalars, *[code for _, code, _ in self._numbers]])
 
     def values(self, addresses: Sequence[int], scalars: Sequence[Any], workspace: int) -> list[Any]:
-        values: list[Any] = [addresses[array] for array in self._arrays]
+        values: list[Any] = [addresses[array] + offset for array, offset, _ in self._pointers]
         if self.needs_workspace:
             values.append(workspace)
         if self._any_complex:

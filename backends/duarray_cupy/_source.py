@@ -8,8 +8,8 @@ from string import Template
 from typing import NamedTuple
 
 from duarray.backend import Apply, Kernel, Reduce, Store
-from duarray_cupy import _geometry
-from duarray_cupy._batch import BatchWriter
+from duarray_cupy import _elementwise, _geometry
+from duarray_cupy._batch import BatchWriter, Walk
 from duarray_cupy._geometry import BLOCK, COUNTER_BYTES, PARTIAL_SLOT
 from duarray_cupy._parameters import Parameters, value_type
 from duarray_cupy._writer import Accumulator, Writer
@@ -52,7 +52,7 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
     if _geometry.has_rows(kernel):
         grid = _RowKernel(writer, resident_threads).write()
     else:
-        grid = _write_elementwise(writer)
+        grid = _elementwise.write(writer), 1
     ops = dict.fromkeys(s.op.name for s in kernel.steps if type(s) is Apply or type(s) is Reduce)
     name = "_".join(["fused", *list(ops)[:4]])
     is_complex = any(step.dtype.kind == "c" for step in kernel.steps)
@@ -67,19 +67,6 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
         body="\n".join(writer.lines),
     )
     return Source(text, name, writer.parameters, grid)
-
-
-def _write_elementwise(writer: Writer) -> tuple[int, int]:
-    kernel = writer.kernel
-    axes = kernel.outer + kernel.inner
-    batch, count = _geometry.batch_for(kernel, axes), math.prod([kernel.shape[a] for a in axes])
-    size = writer.number("size", axes, count)
-    thread = f"threadIdx.x * {batch.items}" if batch.packed else "threadIdx.x"
-    writer.line(f"const index_t first = (index_t)blockIdx.x * {BLOCK * batch.items} + {thread};")
-    writer.line(f"if (first >= {size}) return;")
-    writer.compute([store.value for store in kernel.stores])
-    BatchWriter(writer, batch, axes, str(BLOCK), size).write(kernel.stores, (), "")
-    return -(-count // (BLOCK * batch.items)), 1
 
 
 class _RowKernel:
@@ -141,7 +128,8 @@ class _RowKernel:
         start = f"blockIdx.y * lanes * {batch.items} + {lane}"
         advance = f"first += gridDim.y * lanes * {batch.items}"
         with writer.block(f"for (index_t first = {start}; first < {size}; {advance})"):
-            BatchWriter(writer, batch, kernel.inner, "lanes", size).write(stores, totals, "active")
+            walk = Walk(kernel.inner, "1" if batch.packed else "lanes", size)
+            BatchWriter(writer, batch, walk).write(stores, totals, "active")
 
     def _across_lanes(self, total: Accumulator) -> None:
         merge = f"[]({total.type} x, {total.type} y) -> {total.type} {{ return {total.merged('x', 'y')}; }}"
@@ -176,6 +164,7 @@ class _RowKernel:
             writer.line("if (!is_last_block(workspace + blockIdx.x)) return;")
             for place, total in enumerate(totals):
                 writer.line(f"{total.name} = {total.start()};")
+                writer.line("#pragma unroll 8")
                 with writer.block("for (index_t split = lane; split < gridDim.y; split += lanes)"):
                     slot = f"partials[split * {len(totals)} + {place}]"
                     writer.line(f"const {total.type} partial = {slot}.as<{total.type}>();")

@@ -22,7 +22,7 @@ from duarray.backend import (
     Window,
 )
 from duarray_cupy._geometry import fits_32_bits
-from duarray_cupy._parameters import DType, Parameters, stored_type, value_type
+from duarray_cupy._parameters import DType, Parameters, value_type
 
 MAX_LITERAL_EXTENT = 16
 
@@ -119,26 +119,37 @@ class Writer:
     def extent(self, axis: int) -> str:
         return self.number("extent", axis, self.kernel.shape[axis])
 
-    def locate(self, axes: Sequence[int], flat: str) -> None:
-        """Split a flat position into one along each axis."""
-        for axis in axes[:0:-1]:
-            extent, rest = self.kernel.shape[axis], f"rest{axis}"
-            quotient = f"{flat} / {self.extent(axis)}"
-            if self.narrow:
-                shift = (extent - 1).bit_length()
-                magic = self.number(
-                    "magic", axis, (((1 << shift) - extent) << 32) // extent + 1, True
-                )
-                quotient = f"quotient({flat}, {magic}, {self.number('shift', axis, shift, True)})"
-            self.line(f"const index_t {rest} = {quotient};")
-            self.line(f"const index_t i{axis} = {flat} - {rest} * {self.extent(axis)};")
-            flat = rest
-        if axes:
-            self.line(f"const index_t i{axes[0]} = {flat};")
-        self._axes |= set(axes)
+    def locate(
+        self, axes: Sequence[int], flat: str, grouped: tuple[int, int] | None = None
+    ) -> None:
+        """Split a flat position into one along each axis.
 
-    def offset(self, access: Load | Store | Position) -> str:
-        terms = [self.number("offset", access, access.offset)]
+        `grouped` is an axis with a count of groups along it; it gives `group`, not a position.
+        """
+        for axis in reversed(axes):
+            is_grouped = grouped is not None and axis == grouped[0]
+            name, rest = "group" if is_grouped else f"i{axis}", f"rest{axis}"
+            if not is_grouped:
+                self._axes |= {axis}
+            if axis == axes[0]:
+                self.line(f"const index_t {name} = {flat};")
+                break
+            count = grouped[1] if grouped and is_grouped else self.kernel.shape[axis]
+            owner = grouped if is_grouped else axis
+            extent = self.number("extent", owner, count)
+            quotient = f"{flat} / {extent}"
+            if self.narrow:
+                bits = (count - 1).bit_length()
+                magic = self.number(
+                    "magic", owner, (((1 << bits) - count) << 32) // count + 1, True
+                )
+                quotient = f"quotient({flat}, {magic}, {self.number('shift', owner, bits, True)})"
+            self.line(f"const index_t {rest} = {quotient};")
+            self.line(f"const index_t {name} = {flat} - {rest} * {extent};")
+            flat = rest
+
+    def _steps_from_offset(self, access: Load | Store | Position) -> str:
+        terms = []
         for axis, stride in enumerate(access.strides):
             if stride == 1:
                 terms.append(f"i{axis}")
@@ -148,15 +159,14 @@ class Writer:
             extent = self.number("length", (access, place), lookup.extent)
             stride_name = self.number("stride", (access, place), lookup.stride)
             terms.append(f"wrapped({self.names[lookup.step]}, {extent}) * {stride_name}")
-        return " + ".join(terms)
+        return " + ".join(terms) or "0"
 
-    def array(self, array: int, dtype: DType) -> str:
-        kind = stored_type(dtype)
-        return f"a{array}" if self.parameters.array_types[array] == kind else f"(({kind}*)a{array})"
+    def cell(self, access: Load | Store, dtype: DType) -> str:
+        pointer = self.parameters.pointer(access.array, access.offset, dtype)
+        return f"{pointer}[{self._steps_from_offset(access)}]"
 
     def store(self, store: Store, value: str) -> None:
-        array = self.array(store.array, self.kernel.steps[store.value].dtype)
-        self.line(f"store({array}[{self.offset(store)}], {value});")
+        self.line(f"store({self.cell(store, self.kernel.steps[store.value].dtype)}, {value});")
 
     def computable(self, targets: Sequence[int], more_axes: Sequence[int] = ()) -> list[int]:
         """The steps that `targets` need, and that vary only with the axes in scope."""
@@ -191,9 +201,9 @@ class Writer:
     def _expression(self, number: int) -> str:
         step = self.kernel.steps[number]
         if type(step) is Load:
-            return f"value_of({self.array(step.array, step.dtype)}[{self.offset(step)}])"
+            return f"value_of({self.cell(step, step.dtype)})"
         if type(step) is Position:
-            return self.offset(step)
+            return f"{self.number('offset', step, step.offset)} + {self._steps_from_offset(step)}"
         if type(step) is Reduce:
             return self._short_reduction(number, step)
         assert type(step) is Apply

@@ -231,7 +231,14 @@ class Schedule:
         group.stored.append((node, at))
         group.family |= self._estimates.family[node.number]
         self._stores[node.buffer].append((group, node, at))
-        self._place(node, group, at, Use(axes_of(at) | set(group.outer), False), change)
+        self._place(node, group, at, self._stored_use(group, at, uses), change)
+
+    def _stored_use(
+        self, group: Group, at: Coordinates, uses: dict[tuple[Group, Coordinates], Use]
+    ) -> Use:
+        read = uses.get((group, at))
+        loops = axes_of(at).union(group.outer, set(group.inner) & read.around if read else ())
+        return Use(loops, guarded=False)
 
     def _open(self, node: Node) -> tuple[Group, Coordinates, Change]:
         group = Group(len(self.groups), node)
@@ -260,7 +267,7 @@ class Schedule:
                 at = _spread(node.out, axes)
                 if any(other != at for other in reads_at):
                     continue
-                change = self._fit(node, group, at, Use(frozenset(axes), False))
+                change = self._fit(node, group, at, self._stored_use(group, at, uses))
                 # Sharing a kernel is not worth giving every element a loop to itself.
                 poor = node.work.kind is REDUCE and change and not change.sweep and not reads_at
                 if change and not poor and self._is_safe(node, group, at):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from duarray._memory.layout import Shape
-from duarray.backend import Apply, Kernel, Load, Position, Reduce, Step, Store, Window
+from duarray.backend import Kernel, Load, Position, Reduce, Step, Store, Window, renumbered
 
 
 class Steps(list[Step]):
@@ -39,18 +39,6 @@ def simplified(
     return _merge_axes(list(shape), outer, inner, steps, stores)
 
 
-def _with_args(step: Step, renumber: Callable[[int], int]) -> Step:
-    if type(step) is Apply or type(step) is Reduce:
-        return step._replace(args=tuple(map(renumber, step.args)))
-    if type(step) is Window:
-        return step._replace(inside=renumber(step.inside), outside=renumber(step.outside))
-    if type(step) is Load and step.lookups:
-        return step._replace(
-            lookups=tuple([k._replace(step=renumber(k.step)) for k in step.lookups])
-        )
-    return step
-
-
 def _unroll(
     shape: Shape, axes: list[int], steps: Sequence[Step], stores: Sequence[Store]
 ) -> tuple[Sequence[Step], list[Store]]:
@@ -60,7 +48,7 @@ def _unroll(
         fixed = dict(zip(axes, position, strict=True))
         numbers: list[int] = []
         for original in steps:
-            step = _with_args(original, numbers.__getitem__)
+            step = renumbered(original, numbers.__getitem__)
             if type(step) is Load or type(step) is Position:
                 offset, strides = _fix(step.offset, step.strides, fixed)
                 step = step._replace(offset=offset, strides=strides)
@@ -90,7 +78,7 @@ def _pruned(steps: Sequence[Step], stores: list[Store]) -> tuple[list[Step], lis
         if number in needed:
             needed.update(steps[number].args)
     numbers = {old: new for new, old in enumerate(sorted(needed))}
-    kept = [_with_args(steps[old], numbers.__getitem__) for old in numbers]
+    kept = [renumbered(steps[old], numbers.__getitem__) for old in numbers]
     return kept, [store._replace(value=numbers[store.value]) for store in stores]
 
 

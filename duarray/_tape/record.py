@@ -54,6 +54,11 @@ def error_modes() -> ErrorModes:
     return latest[1]
 
 
+def is_large(entry: tuple[Any, ...]) -> bool:
+    size: int = entry[0].size
+    return size >= settings.min_size
+
+
 def should_defer(
     size: int, device: Device, reads: Sequence[Buffer], target: Buffer | None = None
 ) -> bool:
@@ -65,7 +70,7 @@ def should_defer(
         away.append(target)
     if not away:
         return False
-    if any(entry[0].size >= settings.min_size for entry in tape.entries[-1:]):
+    if any(map(is_large, tape.entries[-1:])):
         placement.account.small_streak = 0
     return placement.small_op_stays(away)
 

@@ -34,6 +34,7 @@ lock = threading.RLock()
 
 class _State:
     run: Run | None = None
+    observations = 0  # how often anything has been flushed or looked at
     indexed = 0  # how many entries the two sets below cover
     new_bytes = 0  # made outside the tape since its retained bytes were last counted
 
@@ -59,8 +60,19 @@ def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
         return id(buffer) in (_state.mentioned if readers_too else _state.written)
 
 
+def mark() -> tuple[int, int]:
+    return _state.observations, len(entries)
+
+
+def since(marked: tuple[int, int]) -> list[Entry]:
+    """The entries added since `mark`, or none if any value has been computed or looked at."""
+    added = entries[marked[1] :]
+    return added if _state.observations == marked[0] else []
+
+
 def compute(buffers: Sequence[Buffer], fleeting: Sequence[Buffer] = ()) -> None:
     """Finish the writes to `buffers`, and the work that is linked with them."""
+    _state.observations += 1
     wanted = [buffer for buffer in buffers if is_pending(buffer, readers_too=False)]
     if wanted:
         _flush(Reason.OBSERVATION, wanted, [b for b in fleeting if not b.postponed])
@@ -105,6 +117,7 @@ def note_allocation(nbytes: int) -> None:
 
 def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
     """A real array over the host copy, for use under `lock` and within the caller's statement."""
+    _state.observations += 1
     if entries or _state.run is not None:
         if intent is READ:
             compute((buffer,))
@@ -126,6 +139,7 @@ def _flush(
 
 
 def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[Buffer]) -> None:
+    _state.observations += 1
     taken = entries[:]
     chosen, others = connected(taken, linked_to) if linked_to else (taken, [])
     if not chosen or (reason is Reason.FULL and len(chosen) < MAX_ENTRIES):

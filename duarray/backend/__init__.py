@@ -12,6 +12,7 @@ from duarray.backend._kernel import (
     Store,
     Undefined,
     Window,
+    renumbered,
 )
 from duarray.backend._ops import Op
 from duarray.backend._protocol import (
@@ -44,4 +45,5 @@ __all__ = [
     "Store",
     "Undefined",
     "Window",
+    "renumbered",
 ]

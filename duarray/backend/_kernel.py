@@ -6,7 +6,7 @@ axes, and names earlier steps by their place in the list. Offsets and strides co
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy
@@ -99,6 +99,19 @@ class Reduce(NamedTuple):
 
 
 Step = Load | Scalar | Position | Undefined | Apply | Window | Reduce
+
+
+def renumbered(step: Step, renumber: Callable[[int], int]) -> Step:
+    """The step with other steps as its arguments."""
+    if type(step) is Apply or type(step) is Reduce:
+        return step._replace(args=tuple(map(renumber, step.args)))
+    if type(step) is Window:
+        return step._replace(inside=renumber(step.inside), outside=renumber(step.outside))
+    if type(step) is Load and step.lookups:
+        return step._replace(
+            lookups=tuple([k._replace(step=renumber(k.step)) for k in step.lookups])
+        )
+    return step
 
 
 class Store(NamedTuple):

@@ -69,7 +69,7 @@ template <class Index> Index wrapped(long long index, Index extent) {
     return within(i, Index(0), extent) ? i : 0;
 }
 
-template <class T, int N> struct alignas(sizeof(T) * N) Pack { T item[N]; };
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T item[N]; };
 
 // An aligned pack never leaves its allocation, even where the array ends inside it.
 template <class V, class T, int N> void load_pack(V (&values)[N], const T* from) {
