@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy
 
-ROUTINES: dict[str, Callable[..., Any]] = {}
+from duarray_numpy import _scatter
+
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "scatter": _scatter.scatter,
+    "scatter_op": _scatter.scatter_op,
+}
 """Each takes read-only NumPy arrays, and gives an array or a tuple of them."""
 
 

@@ -1,70 +1,108 @@
-"""Indexing with integer arrays and boolean masks."""
+"""Indexing with integer arrays and boolean masks, and `ufunc.at`."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy
 
-from duarray._namespace import elementwise, gather, operands, reading
-from duarray._namespace.array import duarray
-from duarray._namespace.registry import OnHost, implements, may_grow
+from duarray._memory.layout import Shape, is_numeric
+from duarray._namespace import elementwise, gather, operands, routines, scatter
+from duarray._namespace.array import duarray, managed, stand_in
+from duarray._namespace.index_keys import Index, Key, Selection
+from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
 from duarray.backend import DeclinedError
-
-
-def _is_array_index(item: Any) -> bool:
-    return type(item) in (duarray, numpy.ndarray, list, tuple, range)
+from duarray.backend._ops import ROWS
 
 
 @implements("ndarray.__getitem__", when=may_grow)
-def get(array: Any, key: Any) -> Any:
+def get(array: Any, given: Any) -> Any:
     array = operands.operand(array)
-    items = list(key) if type(key) is tuple else [key]
-    if not any(map(_is_array_index, items)) or any(
-        isinstance(i, (bool, numpy.bool_)) for i in items
-    ):
-        raise DeclinedError("the index is unusual")
-    used = sum([item is not None and item is not ... for item in items])
-    basic: list[Any] = []
-    indices: dict[int, Any] = {}
-    for item in items:
-        if item is ...:
-            basic += [slice(None)] * (array.ndim - used)
-        elif item is None or type(item) is slice:
-            basic.append(item)
-        else:
-            indices[len(basic)] = index = operands.array_operand(item)
-            basic.append(slice(None))
-            if index.dtype.kind not in "iu":
-                raise DeclinedError("an index is not an integer array")
-    if used > array.ndim or sum([item is ... for item in items]) > 1:
-        raise OnHost  # NumPy has the error
-    places = [
-        n
-        for n, item in enumerate(items)
-        if not (item is None or item is ... or type(item) is slice)
-    ]
-    together = places[-1] - places[0] == len(places) - 1
-    labels = [n - basic[:n].count(None) for n in range(len(basic))]
-    result = gather.gather(array[tuple(basic)], indices, min(indices) if together else 0, labels)
-    return result if result.ndim or any(item is ... for item in items) else reading.element(result)
+    key = Key(array, given)
+    view = array[key.basic] if not key.arrays else stand_in(array)[key.basic]
+    if not key.arrays:
+        return view.copy("K") if key.copies and type(view) is duarray else view
+    gather.require_deferral(array, key.arrays, key.work(view))
+    buffer, layout = operands.as_view(array)
+    return gather.gather(key.selection(managed(buffer, key.view_in(layout))))
 
 
-@implements("ndarray.__setitem__")
-def put(array: Any, key: Any, value: Any) -> None:
+@implements("ndarray.__setitem__", how=LIBRARY)
+def put(array: Any, given: Any, value: Any) -> None:
     array = operands.operand(array)
-    mask = operands.operand(key) if type(key) in (duarray, numpy.ndarray) else None
-    if mask is None or mask.dtype != bool or numpy.ndim(value) or not mask.ndim:
-        raise DeclinedError("it scatters")
-    if mask.shape != array.shape[: mask.ndim]:
-        raise OnHost  # NumPy has the error
-    device = operands.common_device(operands.buffers_of([array, mask]))
-    if not operands.is_deferred(array.size, device, [mask], array):
-        raise OnHost
+    key = Key(array, given)
+    if not key.arrays:
+        array[key.basic] = value
+        return
     elementwise.check_writeable(array, "assignment destination")
-    if type(value) is not duarray:
-        cell = numpy.empty(1, array.dtype)
-        cell[[True]] = operands.operand(value)
-        value = cell[0]
-    mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
-    elementwise.store_where(array, operands.operand(value), mask, device)
+    work = key.work(stand_in(array)[key.basic])
+    values, mask = scatter.as_values(value, array.dtype), key.lone_mask
+    covers_all = mask is not None and len(key.basic) == mask.array.ndim == array.ndim
+    if covers_all and values.ndim > 1:
+        raise OnHost  # NumPy has the error
+    if mask is not None and values.shape in ((), (1,)):
+        _fill(array[key.basic], mask, values.reshape(()))
+        return
+    scatter.require_device(array, [*key.arrays, values], work)
+    selection = key.selection(managed(array._buffer, key.view_in(array._layout)))
+    scatter.store(selection, _fitted(values, selection.shape))
+
+
+def _fill(view: Any, mask: Index, value: Any) -> None:
+    """`view[mask] = value` as a predicate, which fuses."""
+    arrays = [mask.array, value]
+    if mask.array.size < view.size:
+        routines.offload_device(view.size, arrays, view)  # NumPy would touch only the picked rows
+    device = operands.common_device(operands.buffers_of([view, *arrays]))
+    if not operands.is_deferred(view.size, device, arrays, view):
+        raise OnHost
+    spread = mask.array[(..., *[None] * (view.ndim - mask.axis - mask.array.ndim))]
+    elementwise.store_where(view, value.astype(view.dtype, copy=False), spread, device)
+
+
+def _broadcasts(own: Shape, shape: Shape) -> bool:
+    ends = zip(own[::-1], shape[::-1], strict=False)
+    return len(own) <= len(shape) and all(mine in (1, wanted) for mine, wanted in ends)
+
+
+def _fitted(values: Any, shape: Shape) -> Any:
+    """The values without the leading axes that assignment allows them."""
+    own = values.shape[-len(shape) :]
+    if math.prod(own) != values.size or not _broadcasts(own, shape):
+        given, wanted = (str(each).replace(" ", "") for each in (values.shape, shape))
+        raise ValueError(
+            f"shape mismatch: value array of shape {given} could not be broadcast to indexing "
+            f"result of shape {wanted}"
+        )
+    return values if own == values.shape else values.reshape(own)
+
+
+@implements("ufunc.at", how=LIBRARY)
+def at(ufunc: numpy.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    is_array = type(a) in (duarray, numpy.ndarray)
+    if not is_array or ufunc.nout != 1 or ufunc.nin != (1 if b is None else 2):
+        raise OnHost  # NumPy has the error
+    array = operands.operand(a)
+    key = Key(array, indices)
+    values = operands.array_operand(False if b is None else b)
+    view = stand_in(array)[key.basic]
+    scatter.require_device(
+        array, [*key.arrays, values], key.work(view) if key.arrays else view.size
+    )
+    kinds = (array.dtype, values.dtype)[: ufunc.nin]
+    loop, op = ufunc.resolve_dtypes((*kinds, None), casting="unsafe"), ROWS[ufunc][0]
+    if not all(map(is_numeric, loop)) or op.spelling(loop[0]) is None:
+        raise DeclinedError(f"there is no kernel for {loop[0]}")
+    if loop[-1].kind == "c" != array.dtype.kind:
+        raise DeclinedError("it discards imaginary parts")
+    if ufunc is numpy.power and loop[1].kind == "i" and (values < 0).any():
+        raise OnHost  # NumPy has the error
+    target: Any = managed(array._buffer, key.view_in(array._layout))
+    if key.arrays:
+        selection = key.selection(target)
+    else:
+        selection = Selection(target[None], [Index(operands.array_operand(0), 0, None)], 0)
+    if not _broadcasts(values.shape, selection.shape):
+        raise ValueError("array is not broadcastable to correct shape")
+    scatter.accumulate(selection, op, loop, values)

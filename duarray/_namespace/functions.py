@@ -1,7 +1,9 @@
 """Importing this registers every implementation of a NumPy function."""
 
 from duarray._namespace import (
+    choosing,
     composed,
+    conversion,
     counting,
     creation,
     einsum,
@@ -9,14 +11,24 @@ from duarray._namespace import (
     fft,
     joining,
     linalg,
+    matrices,
+    nonzero,
+    padding,
+    pointwise,
     products,
+    ranges,
+    rearranging,
     reductions,
     registry,
+    stores,
+    taking,
     views,
 )
 
 __all__ = [
+    "choosing",
     "composed",
+    "conversion",
     "counting",
     "creation",
     "einsum",
@@ -24,8 +36,16 @@ __all__ = [
     "fft",
     "joining",
     "linalg",
+    "matrices",
+    "nonzero",
+    "padding",
+    "pointwise",
     "products",
+    "ranges",
+    "rearranging",
     "reductions",
+    "stores",
+    "taking",
     "views",
 ]
 

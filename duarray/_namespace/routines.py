@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from duarray._memory.devices import Device
 from duarray._namespace import operands
 from duarray._namespace.array import duarray, managed
 from duarray._namespace.registry import OnHost
@@ -33,3 +34,30 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     keywords = {key: views.get(id(value), value) for key, value in options.items()}
     result = library.call(place, device, name, [views.get(id(v), v) for v in args], keywords)
     return managed(*result) if type(result) is View else tuple([managed(*view) for view in result])
+
+
+def offload_device(size: int, values: Sequence[Any], target: Any = None) -> Device:
+    """The device for work over `size` elements, or `OnHost` if no accelerator could take it.
+
+    For work that NumPy does better than a kernel on the host would.
+    """
+    device = operands.common_device(operands.buffers_of([*values, target]))
+    if not operands.is_deferred(size, device, values, target):
+        raise OnHost
+    if not library.may_offload(device, size):
+        raise OnHost
+    return device
+
+
+def write(name: str, target: duarray, args: Sequence[Any], work: int, /) -> None:
+    """Run a routine that changes `target`, its first argument, on a device, or raise `OnHost`.
+
+    The target must be on the tape, in a buffer that no other argument uses.
+    """
+    device = operands.common_device(operands.buffers_of([target, *args]))
+    given = [operands.as_view(value) if type(value) is duarray else value for value in args]
+    views = [View(target._buffer, target._layout), *[v for v in given if type(v) is View]]
+    place = library.choose_place(views, device, work, work)
+    if place is None:
+        raise OnHost
+    library.call(place, device, name, [views[0], *given], {}, written=target._buffer)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from duarray import _events
 from duarray._memory import layout as layouts
 from duarray._memory import sharing
-from duarray._memory.buffer import READ, Buffer, DeviceCopy, evict_one, new_buffer
+from duarray._memory.buffer import READ, WRITE, Buffer, DeviceCopy, evict_one, new_buffer
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
 from duarray._memory.layout import Layout
 from duarray._tape import placement, tape
@@ -41,19 +41,30 @@ def choose_place(views: Sequence[View], device: Device, size: int, work: int) ->
 
 
 def call(
-    place: Accelerator, device: Device, name: str, args: Sequence[Any], options: Mapping[str, Any]
+    place: Accelerator,
+    device: Device,
+    name: str,
+    args: Sequence[Any],
+    options: Mapping[str, Any],
+    written: Buffer | None = None,
 ) -> list[View] | View:
-    """Call the routine with a `DeviceArray` for each `View`. May raise `DeclinedError`."""
+    """Call the routine with a `DeviceArray` for each `View`. May raise `DeclinedError`.
+
+    `written` is an argument's buffer that the routine changes. It must not be shared.
+    """
     buffers = [item.buffer for item in (*args, *options.values()) if type(item) is View]
 
     def on_device(item: Any) -> Any:
         if type(item) is not View:
             return item
-        layout, memory = item.layout, item.buffer.acquire(place, READ, buffers)
+        intent = WRITE if item.buffer is written else READ
+        layout, memory = item.layout, item.buffer.acquire(place, intent, buffers)
         return DeviceArray(memory, layout.dtype, layout.shape, layout.strides, layout.offset)
 
     with tape.lock:
         tape.compute(buffers)
+        if written is not None:
+            tape.release(written)
         try:
             while True:
                 try:

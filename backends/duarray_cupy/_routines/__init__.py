@@ -14,7 +14,9 @@ from duarray_cupy._routines import (
     fft,  # noqa: F401
     linalg,  # noqa: F401
     matmul,  # noqa: F401
+    nonzero,  # noqa: F401
     random,  # noqa: F401
+    scatter,  # noqa: F401
 )
 from duarray_cupy._routines.table import ROUTINES
 

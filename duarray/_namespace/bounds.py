@@ -1,0 +1,70 @@
+"""Checks index arrays before their statement returns, and as rarely as it can."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from duarray._namespace import operands, reading, reductions
+from duarray._namespace.array import duarray
+from duarray._tape import tape
+
+
+def signed(index: Any) -> Any:
+    """NumPy indexes with int64, in which the largest uint64 values are negative."""
+    return index.view(numpy.int64) if index.dtype == numpy.uint64 else index
+
+
+def is_known_within(index: duarray, low: int, high: int) -> bool:
+    """Whether low <= index < high, as far as can be told without looking at the values."""
+    limits = numpy.iinfo(index.dtype)
+    least, greatest = _remembered(index) or (limits.min, limits.max)
+    return not index.size or (low <= least and greatest < high)
+
+
+def is_within(index: duarray, low: int, high: int) -> bool:
+    if is_known_within(index, low, high):
+        return True
+    least, greatest = extremes(index)
+    return low <= least and greatest < high
+
+
+def check(index: Any, axis: int, extent: int) -> None:
+    """Raise NumPy's IndexError if an index is out of range."""
+    if not is_within(index, -extent, extent):
+        flat = index.ravel()
+        value = flat[((flat < -extent) | (flat >= extent)).argmax()]
+        raise IndexError(f"index {value} is out of bounds for axis {axis} with size {extent}")
+
+
+def remember(index: duarray, least: int, greatest: int) -> None:
+    """Note bounds on a finished array's values, which hold until its buffer is written."""
+    if index._plain is None and not index._buffer.aliases:
+        index._buffer.index_range = index._layout, least, greatest
+
+
+def _remembered(index: duarray) -> tuple[int, int] | None:
+    if index._plain is not None:
+        return None
+    buffer, layout = index._buffer, index._layout
+    known = buffer.index_range
+    if not known or buffer.aliases or tape.is_pending(buffer, readers_too=False):
+        return None
+    covers = known[0] is layout or (known[0].whole and known[0].dtype == layout.dtype)
+    return known[1:] if covers else None
+
+
+def extremes(index: duarray) -> tuple[int, int]:
+    """The least and the greatest value of an integer array that is not empty."""
+    device = operands.common_device(operands.buffers_of([index]))
+    with tape.lock:
+        if index._plain is not None or not operands.is_deferred(index.size, device, [index]):
+            real = reading.values(index)
+            least, greatest = int(real.min()), int(real.max())
+        else:
+            ends = [reductions.fold(ufunc, index) for ufunc in (numpy.minimum, numpy.maximum)]
+            tape.compute(operands.buffers_of([*ends, index]))
+            least, greatest = (int(reading.values(end).item()) for end in ends)
+        remember(index, least, greatest)
+    return least, greatest

@@ -1,0 +1,51 @@
+"""What NumPy's own code needs in order to build new arrays beside ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray._namespace import mirror, operands, placement
+from duarray._namespace.array import current_device, duarray
+from duarray._namespace.composed import REPLACEMENTS, by_numpy
+from duarray._namespace.fallback import find_arrays
+from duarray._namespace.registry import OnHost, Trigger, any_managed, implements
+
+
+def beside_operands(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with the arrays that it creates going to its operands' device."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        values = (*args, *kwargs.values())
+        if any(isinstance(v, numpy.ndarray) and type(v) not in _EXACT for v in values):
+            raise OnHost  # a subclass has its own ways
+        buffers = operands.buffers_of(find_arrays(values, []))
+        device = operands.common_device(buffers) if buffers else current_device.get()
+        return placement.within(device, function, *args, **kwargs)
+
+    return call
+
+
+def compose_creating(names: str, when: Trigger = any_managed) -> None:
+    """Like `compose`, for functions that start from `empty`, `zeros` or `arange`."""
+    for name in names.split():
+        implements(name, when=when)(beside_operands(by_numpy(name)))
+
+
+class _Converter:
+    """NumPy's `_array_converter`, whose own would turn our arrays into real ones."""
+
+    def __init__(self, *values: Any) -> None:
+        self._arrays = tuple(map(mirror.ours(numpy.asarray), values))
+
+    def as_arrays(self, **options: Any) -> tuple[Any, ...]:
+        return self._arrays
+
+    def wrap(self, array: Any, to_scalar: bool = False) -> Any:
+        return array
+
+
+_EXACT = (duarray, numpy.ndarray)
+REPLACEMENTS["_array_converter"] = _Converter
