@@ -4,6 +4,7 @@ import numpy
 import pytest
 
 import duarray
+from conftest import running
 from oracle import DTYPES, assert_same_outcome, check, outcome
 from samples import check_on_device, check_seeds, random_array, values
 
@@ -21,7 +22,7 @@ MAKERS = {
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_creation_on_a_named_device(device, make):
-    with duarray.device("cpu"), duarray.profile() as profile:
+    with running("host"), duarray.profile() as profile:
         made = make(duarray, device=device)
     assert made.device == f"{device}:0"
     assert (profile.bytes_to_device, profile.bytes_to_host) == (0, 0)

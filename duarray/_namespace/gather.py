@@ -65,7 +65,6 @@ def gather(selection: Selection, order: str = "K") -> Any:
         return wrap(numpy.empty(shape, source.dtype), device)
     table, *views = map(operands.as_view, arrays)
     dtype, own_strides = table.layout.dtype, table.layout.strides
-    steps = [source.strides[axis] for axis in selection.other_axes]
     strides = [own_strides[axis] for axis in selection.other_axes]
     strides[place:place] = [0] * len(picked)
     indices = [view.layout.broadcast(picked) for view in views]
@@ -78,7 +77,7 @@ def gather(selection: Selection, order: str = "K") -> Any:
         dtype,
         tuple([(source.shape[i.axis], own_strides[i.axis]) for i in selection.indices]),
     )
-    out = layouts.packed(dtype, shape, None if order == "C" else _order(indices, steps, place))
+    out = layouts.packed(dtype, shape, None if order == "C" else _order(selection, indices))
     signature = record.signature_for(work, out, True, device)
     return managed(record.append(signature, [table.buffer, *[view.buffer for view in views]]), out)
 
@@ -88,11 +87,13 @@ def _spread(index: Layout, shape: Shape, place: int) -> Layout:
     return index.view(shape, (*[0] * place, *index.strides, *[0] * after))
 
 
-def _order(indices: list[Layout], steps: list[int], place: int) -> list[int]:
+def _order(selection: Selection, indices: list[Layout]) -> list[int]:
     """NumPy lays the index arrays' axes out slowest, and the others in the source's order."""
-    rank = len(indices[0].shape)
-    by_stride = sorted(range(len(steps)), key=lambda number: -abs(steps[number]))
+    source, place, others = selection.view, selection.place, selection.other_axes
+    rank, single = len(indices[0].shape), all(source.shape[axis] == 1 for axis in others)
+    indexed = layouts.iteration_order(rank, indices) if single else range(rank)
+    by_stride = sorted(range(len(others)), key=lambda number: -abs(source.strides[others[number]]))
     return [
-        *[place + axis for axis in layouts.iteration_order(rank, indices)],
+        *[place + axis for axis in indexed],
         *[number + rank * (number >= place) for number in by_stride],
     ]

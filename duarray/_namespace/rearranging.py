@@ -126,15 +126,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if counts.size == 1:
         copies = tuple([counts.item() if n == axis else 1 for n in range(a.ndim)])
         return _replicated(a, copies, whole=False)
-    if a._plain is None or counts._plain is None:
-        device = routines.offload_device(max(a.size, counts.size), [a, counts])
-    else:
-        device = routines.offload_device(max(int(counts.sum()), 0), [a, counts])
+    total = int(counts.sum())
+    device = routines.offload_device(max(total, a.size), [a, counts])
     if not bounds.is_within(counts, 0, 2**63):
         raise OnHost  # NumPy has the error
     ends = counts.cumsum(dtype=creation.INDEX)
     # Each result's source is the number of runs that have ended before it.
-    ended = placement.within(device, mirror.ours(numpy.zeros), int(ends[-1]) + 1, creation.INDEX)
+    ended = placement.within(device, mirror.ours(numpy.zeros), total + 1, creation.INDEX)
     ufuncs.ours(numpy.add).at(ended, ends, 1)  # type: ignore[attr-defined]
     return gather.along(a, ended[:-1].cumsum(), axis, trusted=True)
 
