@@ -34,6 +34,7 @@ x.flat.copy(), x.flat.base is x, isinstance(x.flat, np.flatiter), np.array(x.fla
 copy.copy(x), copy.deepcopy(x), [pickle.loads(pickle.dumps(x.copy("K"), p)) for p in (2, 4, 5)]
 bool(x[0, :1]), complex(x[0, 0, ...]), x[-1], x[np.int8(1)], x[1][1], x[1, ...], x[None, 0]
 x[1].sum(), x[0] + x[1], 2 - x[1], x[0] @ x[1], np.dot(x[0], x[1]), x[1].copy(), x[0] == x[1]
+x.squeeze() is x, x.view(type(x)), x.view(x.dtype, type=type(x)), x[:1].squeeze().base is None
 bool(x)
 int(x)
 operator.index(x)
@@ -72,6 +73,7 @@ x.setflags(write=False); x[0] += 1
 x.setflags(write=False); x.flat[0] = 1
 x.setflags(write=False); x.sort()
 x = x.copy(); x.flags.writeable = False; x[1:].flags.writeable = True
+x.flags.aligned = False; x += 1; x = x, x.flags.aligned
 x[0, 0] = [1, 2]
 x[0] = np.ones(5)
 x[0] += np.ones((2, 1))

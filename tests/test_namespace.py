@@ -152,6 +152,7 @@ SMALL_WORK = {
     "np.zeros((2, 2))": 3,
     "np.zeros_like(v)": 4,
     "np.array([1, 2])": 2,
+    "np.concatenate([v, v])": 4,
     "x.T": 1,
     "len(x)": 1,
     "x[1]": 1,

@@ -11,6 +11,7 @@ from duarray._memory import sharing
 from duarray._namespace import mirror, placement, views
 from duarray._namespace.array import (
     NUMBERS,
+    PLAIN_DEVICE,
     become,
     described,
     device_of,
@@ -21,7 +22,7 @@ from duarray._namespace.array import (
     stand_in,
     wrap,
 )
-from duarray._namespace.fallback import run_on_host
+from duarray._namespace.fallback import Results, run_on_host
 from duarray._namespace.flags import Flags
 from duarray._namespace.flat import Flat
 from duarray._namespace.registry import NO_IMPLEMENTATION
@@ -66,7 +67,7 @@ def _base(self: duarray) -> Any:
 
 
 def _from_plain(self: duarray, name: str) -> Any:
-    return run_on_host(getattr, f"ndarray.{name}", (self, name), {})
+    return Results([(self, self._plain)], PLAIN_DEVICE).wrapped(getattr(self._plain, name))
 
 
 def _real(self: duarray) -> Any:

@@ -20,10 +20,18 @@ _BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 0x100, "
 
 class Flags:
     __slots__ = ("_array",)
-    aligned, writebackifcopy = True, False
+    writebackifcopy = False
 
     def __init__(self, array: duarray) -> None:
         self._array = array
+
+    @property
+    def aligned(self) -> bool:
+        return self._array._plain is None or self._array._plain.flags.aligned
+
+    @aligned.setter
+    def aligned(self, value: Any) -> None:
+        self._array.setflags(align=value)
 
     @property
     def c_contiguous(self) -> bool:
@@ -84,9 +92,9 @@ class Flags:
         return bool(getattr(self, self._name(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if self._name(key) != "writeable":
+        if self._name(key) not in ("writeable", "aligned"):
             raise KeyError("Unknown flag")
-        self.writeable = value
+        setattr(self, self._name(key), value)
 
     def __eq__(self, other: Any) -> bool:
         return bool(self.num == getattr(other, "num", None))

@@ -10,7 +10,7 @@ import numpy
 
 from duarray._memory import sharing
 from duarray._namespace import indexing, placement, reading, registry, ufuncs
-from duarray._namespace.array import become, device_of, duarray, plain, wrap
+from duarray._namespace.array import become, device_of, duarray, export, plain, wrap
 from duarray._namespace.attributes import ATTRIBUTES
 from duarray._namespace.operators import operator_methods
 from duarray._namespace.protocols import PROTOCOLS
@@ -40,8 +40,23 @@ def _setflags(self: duarray, write: Any = None, align: Any = None, uic: Any = No
         self._plain.setflags(write=write, align=align, uic=uic)
     elif uic:
         raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
-    elif write is not None:
-        self.flags.writeable = write
+    else:
+        if write is not None:
+            self.flags.writeable = write
+        if align is not None and not align:  # kernels take only aligned arrays
+            become(self, plain(export(self, writeable=True)))
+            self.setflags(align=False)
+
+
+_view_as = _dispatched("view")
+
+
+def _view(self: duarray, *args: Any, **kwargs: Any) -> Any:
+    if args and args[-1] is duarray:  # as in `y.view(type(x))`
+        args = (*args[:-1], numpy.ndarray)
+    if kwargs.get("type") is duarray:
+        kwargs["type"] = numpy.ndarray
+    return _view_as(self, *args, **kwargs)
 
 
 def _holders(self: duarray) -> int:
@@ -91,6 +106,7 @@ def complete_array_type() -> None:
         "__setitem__": indexing.setitem,
         "setflags": _setflags,
         "resize": _resize,
+        "view": _view,
         "to_device": placement.to_device,
     }
     for name, member in members.items():

@@ -6,13 +6,12 @@ outlive the statement that asked for it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
 from duarray._memory.buffer import HOST, SYNCED, WRITE
-from duarray._namespace.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, duarray
+from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, duarray
 from duarray._tape import tape
 
 
@@ -39,33 +38,11 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
     return real
 
 
-def small(array: duarray, writing: bool = False) -> NDArray[Any] | None:
-    """What `_small` would be if the array were plain."""
+def small(array: duarray) -> NDArray[Any] | None:
+    """What `_small` would be if the array were plain, for reading."""
     if array._plain is not None:
         return array._small
     layout = array._layout
     if layout.size >= MIN_SIZE or not layout.shape or array._buffer.device is not PLAIN_DEVICE:
         return None
-    return window(array, writing)
-
-
-def operate(method: Callable[[Any, Any], Any], array: duarray, other: Any, in_place: bool) -> Any:
-    """The result of one of `ndarray`'s operators if this is small host work, or else None."""
-    with tape.lock:
-        first = small(array, in_place)
-        if first is None:
-            return None
-        if type(other) is duarray:
-            other = small(other)
-            if other is None or (
-                first.shape != other.shape and first.size * other.size >= MIN_SIZE
-            ):
-                return None
-        elif type(other) not in NUMBERS:
-            return None
-        real = method(first, other)
-    if in_place:
-        return array
-    result = duarray()
-    result._small = result._plain = real
-    return result
+    return window(array)

@@ -122,9 +122,12 @@ def dispatch(
                 break
             pairs.append((value, real))
             value, work, vectors = real, work * real.size, vectors and real.ndim == 1
-        elif kind not in _SIMPLE and not (
-            (kind is tuple or kind is list) and _SIMPLE.issuperset(map(type, value))
-        ):
+        elif kind is tuple or kind is list:
+            if not _SIMPLE.issuperset(map(type, value)):
+                value, work, vectors = _small_items(value, pairs), MIN_SIZE, False
+                if value is None:
+                    break
+        elif kind not in _SIMPLE:
             break
         reals.append(value)
     else:
@@ -148,7 +151,7 @@ def dispatch(
                 and result.size < MIN_SIZE
                 and id(result.dtype) in _NUMERIC_DTYPES
             ):
-                return Results(pairs, PLAIN_DEVICE).wrapped(result)
+                return Results(pairs, PLAIN_DEVICE, args).wrapped(result)
             array, base = duarray(), result.base
             array._small = array._plain = result
             for value, real in pairs:
@@ -167,14 +170,33 @@ def dispatch(
     return attempt(found.function, numpy_function, name, args, kwargs)
 
 
+def _small_items(sequence: Any, pairs: list[tuple[duarray, Any]]) -> Any:
+    """The sequence with real arrays for ours, if it holds only small ones and simple values."""
+    items = []
+    for item in sequence:
+        kind = type(item)
+        if kind is duarray and item._small is not None:
+            pairs.append((item, item._small))
+            item = item._small
+        elif kind not in _SIMPLE and not (
+            (kind is tuple or kind is list) and _SIMPLE.issuperset(map(type, item))
+        ):
+            return None
+        items.append(item)
+    return type(sequence)(items)
+
+
 def _makes_little(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     if not args or current_device.get() is not PLAIN_DEVICE:
         return False
     first = args[0]
     if name.endswith("_like"):
         return type(first) is duarray and len(args) <= 2 and "shape" not in kwargs
+    if name == "arange":
+        whole = len(args) <= 3 and not kwargs and {int}.issuperset(map(type, args))
+        return whole and 2 * max(map(abs, args)) < MIN_SIZE
     if type(first) is int:
-        return first < MIN_SIZE and (name != "arange" or (len(args) == 1 and not kwargs))
+        return first < MIN_SIZE
     return (
         type(first) is tuple and {int}.issuperset(map(type, first)) and math.prod(first) < MIN_SIZE
     )

@@ -43,6 +43,8 @@ def _by_method(array: Any, method: str, *args: Any, **kwargs: Any) -> duarray:
     options = {key: _plain_argument(value) for key, value in kwargs.items()}
     layout = _derived(_managed(array)._layout, method, *map(_plain_argument, args), **options)
     assert layout is not None
+    if method == "squeeze" and layout.shape == array._layout.shape:
+        return array  # type: ignore[no-any-return]
     return view_of(array, layout)
 
 
