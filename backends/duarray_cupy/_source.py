@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import textwrap
 from string import Template
 from typing import NamedTuple
 
@@ -57,13 +56,14 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
     name = "_".join(["fused", *list(ops)[:4]])
     is_complex = any(step.dtype.kind == "c" for step in kernel.steps)
     headers = ["memory", "arithmetic", *["complex"] * is_complex, "reduce"]
-    declarations = ", ".join(d.replace(" ", "\0") for d in writer.parameters.declarations())
+    declared = writer.parameters.declarations()
+    lines = [", ".join(declared[start : start + 4]) for start in range(0, len(declared), 4)]
     text = KERNEL.substitute(
         includes="".join([f'#include "{header}.cuh"\n' for header in headers]),
         index_type="int" if writer.narrow else "long long",
         block=BLOCK,
         name=name,
-        parameters=textwrap.indent(textwrap.fill(declarations, 96), "    ").replace("\0", " "),
+        parameters="    " + ",\n    ".join(lines),
         body="\n".join(writer.lines),
     )
     return Source(text, name, writer.parameters, grid)

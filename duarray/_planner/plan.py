@@ -65,6 +65,8 @@ class Task:
                 intent = OVERWRITE
             self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, renamed))
         self.inputs = [n for n, given in enumerate(self.arguments) if given.intent is not OVERWRITE]
+        only_scalar = len(self.kernel.steps) == 1 == len(self.scalars) == len(self.arguments)
+        self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
         self.size = math.prod(self.kernel.shape)
         self.work = _work(self.kernel)
         self.releases: list[int] = []  # buffers that no later task touches

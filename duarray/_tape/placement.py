@@ -6,6 +6,7 @@ one byte to a device and back.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 
 from duarray._memory import devices
@@ -19,14 +20,45 @@ PATIENCE = 64
 """Small ops in a row that stay with pending or device data, however little of it there is."""
 BYTES_PER_SMALL_OP = 200_000
 """The download that takes as long as one small op on a device."""
+MAX_CHURN, UNFUSED_OPS, UNFUSED_SIZE_FACTOR = 64, 4096, 32
+"""After so many ops planned anew for the same code, so many run at once if they are this small."""
 
 
 class _Account:
     host_work = 0  # large work done on the host, in all
     small_streak = 0  # small ops on data that was not on the host, since the last large one
+    churn = 0  # ops in a row whose plan was new only because their shapes or offsets were
+    unfused_ops = 0  # how many more middling host ops go straight to NumPy
+
+    def __init__(self) -> None:
+        self.recent_code: deque[tuple[object, ...]] = deque(maxlen=8)
 
 
 account = _Account()
+
+
+def note_new_plan(code: tuple[object, ...]) -> None:
+    """Planning costs more than fusion saves in a host loop whose shapes change at every turn."""
+    if code not in account.recent_code:
+        account.recent_code.append(code)
+        return
+    account.churn += len(code)
+    if account.churn >= MAX_CHURN:
+        account.churn, account.unfused_ops = 0, UNFUSED_OPS
+
+
+def forget_churn() -> None:
+    account.churn = account.unfused_ops = 0
+
+
+def is_large(size: int, buffers: Sequence[Buffer]) -> bool:
+    """Whether an op is worth deferring for its size alone."""
+    if size < settings.min_size:
+        return False
+    if not account.unfused_ops or size >= UNFUSED_SIZE_FACTOR * settings.min_size:
+        return True
+    account.unfused_ops -= 1
+    return any(buffer.copy for buffer in buffers)
 
 
 def target_for(device: Device) -> Accelerator | None:

@@ -63,14 +63,14 @@ def should_defer(
     size: int, device: Device, reads: Sequence[Buffer], target: Buffer | None = None
 ) -> bool:
     """Whether an op goes on the tape, rather than straight to NumPy."""
-    if size >= settings.min_size or device.accelerator is not None:
+    if device.accelerator is not None or placement.is_large(size, reads):
         return True
     away = [b for b in reads if b.state is DEVICE or tape.is_pending(b, readers_too=False)]
     if target is not None and (target.state is DEVICE or tape.is_pending(target, readers_too=True)):
         away.append(target)
     if not away:
         return False
-    if any(map(is_large, tape.entries[-1:])):
+    if not placement.account.unfused_ops and any(map(is_large, tape.entries[-1:])):
         placement.account.small_streak = 0
     return placement.small_op_stays(away)
 

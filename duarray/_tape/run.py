@@ -61,11 +61,21 @@ def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
         finally:
             for buffer in shared:
                 sharing.distrust_device_copy(buffer)
-    if place is None:
+    if place is None and not _zeroed_by_system(task, buffers[0], scalars):
         _launch(task, None, buffers, scalars)
     for buffer in buffers:
         if buffer.rent != rent:
             buffer.rent = rent
+
+
+def _zeroed_by_system(task: Task, buffer: Buffer, scalars: list[Any]) -> bool:
+    """As in NumPy, large zeros take no memory and no time until their pages are touched."""
+    if not task.is_fill or buffer.host is not None:
+        return False
+    if any(numpy.array(scalars[0], task.kernel.steps[0].dtype).tobytes()):
+        return False
+    buffer.replace(None, numpy.zeros(buffer.nbytes, numpy.uint8))
+    return True
 
 
 def _prepared(task: Task, place: Accelerator | None) -> Launch:

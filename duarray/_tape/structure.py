@@ -14,11 +14,13 @@ from typing import Any
 from duarray._memory.buffer import Buffer
 from duarray._planner.plan import Plan, Request, plan
 from duarray._planner.signature import Signature
+from duarray._tape import placement
 
 Entry = tuple[Any, ...]
 Picker = Callable[[Sequence[Any]], Sequence[Any]]
 
 MAX_CACHED_ENTRIES = 100_000
+_is_buffer = Buffer.__instancecheck__
 _signature_of = operator.itemgetter(0)
 
 
@@ -108,20 +110,24 @@ class Batch:
             found = plan(self._signatures, self._wiring.numbers, request)
             self._wiring.plans[request] = found
             _charge(len(self._signatures))
+            if not any(buffer.copy for buffer in self.buffers):
+                placement.note_new_plan(tuple([each.work.op for each in self._signatures]))
+        else:
+            placement.account.churn = 0
         return found
 
 
 def connected(entries: list[Entry], seeds: Iterable[Buffer]) -> tuple[list[Entry], list[Entry]]:
     """The entries linked to `seeds` by the buffers that they mention, and the others."""
-    reached = set(map(id, seeds))
+    reached = set(seeds)
     apart = entries
     while apart:
         rest = []
         for entry in reversed(apart):
-            if reached.isdisjoint(map(id, entry)):
+            if reached.isdisjoint(entry):
                 rest.append(entry)
             else:
-                reached.update([id(item) for item in entry if type(item) is Buffer])
+                reached.update(filter(_is_buffer, entry))
         if len(rest) == len(apart):
             left = set(map(id, apart))
             return [e for e in entries if id(e) not in left], [e for e in entries if id(e) in left]

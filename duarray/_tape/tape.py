@@ -89,6 +89,7 @@ def release(buffer: Buffer) -> None:
 def flush_all() -> None:
     if entries or _state.run is not None:
         _flush(Reason.EVERYTHING)
+    placement.forget_churn()
 
 
 def make_room() -> None:
