@@ -10,25 +10,35 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duarray._memory import layout as layouts
-from duarray._memory.layout import DType, is_numeric
-from duarray._namespace import elementwise, operands, reading
+from duarray._memory.buffer import Buffer
+from duarray._memory.layout import DType, Layout, is_numeric
+from duarray._namespace import elementwise, operands, reading, running_totals
 from duarray._namespace.array import duarray, managed
-from duarray._namespace.composed import compose
+from duarray._namespace.offloading import np
 from duarray._namespace.registry import OnHost, implements
 from duarray._planner.signature import REDUCE, Work
 from duarray._tape import record, tape
 from duarray.backend import DeclinedError, Op
-from duarray.backend._ops import ARGMAX, ARGMIN, ROWS, WHERE
+from duarray.backend._ops import ARGMAX, ARGMIN, CAST, ROWS, WHERE
 
 NO_VALUE: Any = numpy._NoValue  # type: ignore[attr-defined]
 INDEX = numpy.dtype(numpy.intp)
+
+# For complex numbers: how to find the extreme, and what stands in for a NaN that must lose.
+_COMPLEX_EXTREMES: dict[numpy.ufunc, tuple[Op, complex | None]] = {
+    numpy.minimum: (ARGMIN, None),
+    numpy.maximum: (ARGMAX, None),
+    numpy.fmin: (ARGMIN, complex(numpy.inf, numpy.inf)),
+    numpy.fmax: (ARGMAX, complex(-numpy.inf, -numpy.inf)),
+}
 
 
 def _record(op: Op, array: duarray, axes: tuple[int, ...], loop: DType, result: DType) -> duarray:
     """The reduction with its axes kept."""
     if not axes:
         kept: Any = array[None, ...]  # type: ignore[index]
-        return _record(op, kept, (0,), loop, result)[0, ...]  # type: ignore[index, no-any-return]
+        kept = _record(op, kept, (0,), loop, result)
+        return managed(kept._buffer, _without(kept._layout, (0,)))
     buffer, source = operands.as_view(array)
     shape = tuple([1 if axis in axes else n for axis, n in enumerate(source.shape)])
     by_source = layouts.iteration_order(len(shape), [source]) if op.ufunc else None
@@ -49,34 +59,61 @@ def finish(
     kept: duarray, axes: Sequence[int], keepdims: Any, out: Any, sources: Sequence[Any]
 ) -> Any:
     """Turn a reduction with its axes kept into what the caller gets."""
-    layout = kept._layout
-    if not keepdims:
-        others = [axis for axis in range(len(layout.shape)) if axis not in axes]
-        layout = layout.transposed(others)
+    layout = kept._layout if keepdims else _without(kept._layout, axes)
     result = managed(kept._buffer, layout)
     if out is ...:
         return result
     if out is not None:
         elementwise.assign(operands.operand(out), result)
         return out
-    if layout.shape:
-        return result
-    tape.compute([result._buffer], fleeting=operands.buffers_of(sources))
+    return result if layout.shape else scalar(result, operands.buffers_of(sources))
+
+
+def _without(layout: Layout, axes: Sequence[int]) -> Layout:
+    return layout.transposed([axis for axis in range(len(layout.shape)) if axis not in axes])
+
+
+def scalar(result: duarray, sources: Sequence[Buffer]) -> Any:
+    tape.compute([result._buffer], fleeting=sources)
     return reading.element(result)
 
 
-def _check_out(out: Any, array: Any, axes: Sequence[int], keepdims: Any) -> None:
+def _check_result(out: Any, array: Any, axes: Sequence[int], keepdims: Any) -> None:
+    if not isinstance(keepdims, (int, numpy.integer)):
+        raise OnHost  # NumPy has the error
     if out is None or out is ...:
         return
     extents = enumerate(array.shape)
     shape = tuple([1 if a in axes else n for a, n in extents if keepdims or a not in axes])
-    if type(out) not in (duarray, numpy.ndarray) or out.shape != shape or not out.flags.writeable:
-        raise DeclinedError("`out` does not fit")
+    if type(out) not in (duarray, numpy.ndarray) or not is_numeric(out.dtype):
+        raise DeclinedError("`out` is of another type")
+    if out.shape != shape or not out.flags.writeable:
+        raise OnHost  # NumPy has the error
 
 
 @functools.lru_cache(1024)
-def _result_dtype(ufunc: numpy.ufunc, char: str, requested: DType | None) -> DType:
+def _result_dtype(ufunc: numpy.ufunc, char: str, requested: str | None, out: str | None) -> DType:
+    """The dtype that NumPy reduces in. Dtypes go by letter, since `long` equals `longlong`."""
+    if requested is None and out is not None:
+        dtypes = numpy.dtype(out), numpy.dtype(char), None
+        return ufunc.resolve_dtypes(dtypes, casting="unsafe", reduction=True)[0]
     result: DType = ufunc.reduce(numpy.zeros((1, 1), char), 0, requested).dtype
+    return result
+
+
+def loop_dtype(ufunc: numpy.ufunc, array: duarray, dtype: Any, out: Any) -> DType:
+    if dtype is not None and not is_numeric(dtype := _as_dtype(dtype)):
+        raise DeclinedError(f"there is no kernel for {dtype}")
+    letters = [getattr(each, "char", None) for each in (dtype, getattr(out, "dtype", None))]
+    result = _result_dtype(ufunc, array.dtype.char, *letters)
+    if not is_numeric(result) or ROWS[ufunc][0].spelling(result) is None:
+        raise DeclinedError(f"there is no kernel for {result}")
+    return result
+
+
+def _as_dtype(dtype: Any) -> DType:
+    is_class = isinstance(dtype, type) and issubclass(dtype, numpy.dtype)
+    result: DType = numpy.dtype(dtype.type if is_class else dtype)
     return result
 
 
@@ -105,33 +142,25 @@ def reduce(
 ) -> Any:
     array, op = operands.array_operand(array), ROWS[ufunc][0]
     out = out[0] if type(out) is tuple and len(out) == 1 else out
-    masks = [] if where is True else [operands.array_operand(where)]
+    masks = [] if where is True else [_mask(where, array)]
     device = operands.common_device(operands.buffers_of([array, *masks, out]))
     if not operands.is_deferred(array.size, device, [array, *masks]):
         raise OnHost
-    if op.identity is None or initial is None:
-        raise DeclinedError("its order of operations matters")
     axes = _axes(axis, array.ndim)
-    result = _result_dtype(ufunc, array.dtype.char, dtype if dtype is None else numpy.dtype(dtype))
-    _check_out(out, array, axes, keepdims)
-    if dtype is None and getattr(out, "dtype", result) != result:
-        result = ufunc.resolve_dtypes(
-            (out.dtype, array.dtype, None), casting="unsafe", reduction=True
-        )[0]
-    ordered = result.kind == "c" and ufunc not in (numpy.add, numpy.multiply)
-    if not is_numeric(result) or op.spelling(result) is None or ordered:
-        raise DeclinedError(f"there is no kernel for {result}")
+    _check_result(out, array, axes, keepdims)
+    result = loop_dtype(ufunc, array, dtype, out)
     elementwise.warn_if_complex(array.dtype, result)
-    start = None if initial is NO_VALUE else numpy.array(initial, result)[()]
+    start = None if initial is NO_VALUE or initial is None else _start(ufunc, initial, result)
+    if op.identity is None:
+        if len(axes) > 1:
+            ufunc.reduce(numpy.ones((1, 1), result), None)  # raises, unless any order will do
+        if masks or len(axes) != 1:
+            raise DeclinedError("its order of operations matters")
+        return finish(_in_order(ufunc, array, axes[0], result, start), axes, keepdims, out, [])
     values = array
     if masks:
-        if ufunc.identity is None and start is None:
-            raise ValueError(
-                f"reduction operation '{ufunc.__name__}' does not have an identity, so to use a "
-                "where mask one has to specify 'initial'"
-            )
-        fits = operands.broadcast_shapes(array.shape, masks[0].shape) == array.shape
-        if masks[0].dtype != bool or not fits:
+        has_identity = ufunc.identity is not None and initial is not None
+        if start is None and not has_identity:
             raise OnHost  # NumPy has the error
         neutral = (
             start if ufunc.identity is None else numpy.array(ufunc.identity).astype(result)[()]
@@ -140,35 +169,78 @@ def reduce(
         values = elementwise.compute(
             WHERE, [masks[0], array, neutral], loop, result, array.shape, device
         )
-    kept = _record(op, values, axes, result, result)
+    if result.kind == "c" and ufunc in _COMPLEX_EXTREMES:
+        kept = _complex_extreme(ufunc, values.astype(result, copy=False), axes)
+    else:
+        kept = _record(op, values, axes, result, result)
     del values
     if start is not None:
         kept = elementwise.compute(op, [start, kept], (result, result), result, kept.shape, device)
     return finish(kept, axes, keepdims, out, [array])
 
 
-def _position_of(op: Op, array: Any, axis: Any, out: Any, keepdims: Any) -> Any:
-    array = operands.array_operand(array)
+def _mask(where: Any, array: duarray) -> Any:
+    mask = operands.array_operand(where)
+    if not isinstance(where, numpy.ndarray):
+        mask = mask.astype(bool, copy=False)
+    if mask.dtype != bool or operands.broadcast_shapes(array.shape, mask.shape) != array.shape:
+        raise OnHost  # NumPy has the error
+    return mask
+
+
+def _start(ufunc: numpy.ufunc, initial: Any, dtype: DType) -> Any:
+    """`initial` as NumPy converts it."""
+    if type(initial) is duarray:
+        initial = reading.values(initial)
+    return ufunc.reduce(numpy.empty(0, dtype), dtype=dtype.type, initial=initial)
+
+
+def _in_order(ufunc: numpy.ufunc, array: Any, axis: int, dtype: DType, start: Any) -> Any:
+    """For an op such as `subtract`, which must take the elements one after another."""
+    before = (slice(None),) * axis
+    if start is not None:
+        first = np.full_like(array[(*before, slice(1))], start, dtype)
+        array = np.concatenate([first, array], axis, dtype=dtype, casting="unsafe")
+    last = running_totals.scan(ufunc, array, axis, dtype)[(*before, slice(-1, None))]
+    return elementwise.convert(last, dtype, "K", last.device)
+
+
+def _complex_extreme(ufunc: numpy.ufunc, array: Any, axes: tuple[int, ...]) -> Any:
+    """By its position, since the first NaN in memory wins and NaNs can differ in one part."""
+    op, loser = _COMPLEX_EXTREMES[ufunc]
+    order = layouts.iteration_order(array.ndim, [operands.as_view(array).layout])
+    others = [axis for axis in order if axis not in axes]
+    lanes = array.transpose(others + [axis for axis in order if axis in axes])
+    lanes = lanes.reshape(*lanes.shape[: len(others)], -1)
+    compared = lanes if loser is None else np.where(np.isnan(lanes), loser, lanes)
+    found = np.take_along_axis(lanes, _record(op, compared, (len(others),), array.dtype, INDEX), -1)
+    shape = tuple([1 if axis in axes else n for axis, n in enumerate(array.shape)])
+    found = found[..., 0].transpose(sorted(range(len(others)), key=others.__getitem__))
+    layout = layouts.packed(array.dtype, shape, order)
+    loop = (array.dtype,)
+    return elementwise.compute(
+        CAST, [found.reshape(shape)], loop, array.dtype, shape, array.device, layout
+    )
+
+
+def position(
+    op: Op,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    keepdims: Any = NO_VALUE,
+) -> Any:
+    """`argmin` or `argmax`."""
+    array, keepdims = operands.array_operand(a), keepdims is not NO_VALUE and bool(keepdims)
     if not operands.is_deferred(array.size, array.device, [array]) or type(axis) is tuple:
         raise OnHost
     axes = _axes(axis, array.ndim)
-    _check_out(out, array, axes, keepdims)
-    if out is not None and out.dtype != INDEX:
-        raise DeclinedError("`out` is not of the index type")
+    _check_result(out, array, axes, keepdims)
+    if out is not None and out is not ... and not numpy.can_cast(out.dtype, INDEX):
+        raise OnHost  # NumPy has the error
     if len(axes) == 1:
-        return finish(_record(op, array, axes, array.dtype, INDEX), axes, keepdims, out, [array])
-    kept: Any = _record(op, array.reshape(-1), (0,), array.dtype, INDEX)
-    return finish(kept.reshape((1,) * array.ndim), axes, keepdims, out, [array])
-
-
-@implements("argmin", "ndarray.argmin")
-def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALUE) -> Any:
-    return _position_of(ARGMIN, a, axis, out, keepdims is not NO_VALUE and keepdims)
-
-
-@implements("argmax", "ndarray.argmax")
-def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALUE) -> Any:
-    return _position_of(ARGMAX, a, axis, out, keepdims is not NO_VALUE and keepdims)
-
-
-compose("sum prod min max amin amax any all mean var std ptp")
+        kept: Any = _record(op, array, axes, array.dtype, INDEX)
+    else:
+        kept = _record(op, array.reshape(-1), (0,), array.dtype, INDEX).reshape((1,) * array.ndim)
+    return finish(kept, axes, keepdims, out, [array])

@@ -10,13 +10,16 @@ import cupy
 from duarray.backend import DeclinedError, DeviceArray
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines import (
+    convolution,  # noqa: F401
     counting,  # noqa: F401 - each registers its routines
     fft,  # noqa: F401
     linalg,  # noqa: F401
     matmul,  # noqa: F401
     nonzero,  # noqa: F401
     random,  # noqa: F401
+    scans,  # noqa: F401
     scatter,  # noqa: F401
+    sorting,  # noqa: F401
 )
 from duarray_cupy._routines.table import ROUTINES
 

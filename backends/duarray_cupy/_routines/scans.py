@@ -1,0 +1,68 @@
+"""Running totals by any op that can reduce."""
+
+from __future__ import annotations
+
+import functools
+from string import Template
+from typing import Any
+
+import cupy
+import numpy
+
+from duarray.backend import Op
+from duarray_cupy._gpu import Gpu
+from duarray_cupy._parameters import DType, stored_type, value_type
+from duarray_cupy._routines.handwritten import Job
+from duarray_cupy._routines.table import routine
+from duarray_cupy._writer import spell
+
+# These do not depend on the card, so neither does the order of operations.
+TILE, THREADS = 2048, 256  # of `scan_rows`
+ENOUGH_BLOCKS, ENOUGH_THREADS = 2048, 1 << 17
+MIN_TILES_TO_SPLIT = 4
+MIN_COLUMN_CHUNK = 128
+
+MERGE = Template("""\
+struct Merge {
+    ${type} operator()(${type} a, ${type} b) const { return ${merged}; }
+};""")
+
+
+@functools.lru_cache(1024)
+def job_for(name: str, op: Op, source: DType, result: DType) -> tuple[Job, DType]:
+    """The kernel, and the dtype of its totals."""
+    total = result
+    if op.identity is not None and op.ufunc is numpy.add and result.char in "efF":
+        total = numpy.promote_types(result, "d")  # else a sum of positive terms could decrease
+    merged = spell(op, total, ("a", "b"), value_type(total))
+    if total.char == "e":
+        merged, total = f"round_to_half({merged})", numpy.dtype("f")
+    types = (stored_type(source), stored_type(result), value_type(total), "Merge")
+    definitions = MERGE.substitute(type=value_type(total), merged=merged)
+    return Job("scan", name, types, THREADS, definitions), total
+
+
+@routine("accumulate")
+def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
+    """Along the middle one of three axes. An op with no identity is applied strictly in order."""
+    outer, length, inner = array.shape
+    by_rows = op.identity is not None and inner == 1 and length > MIN_COLUMN_CHUNK
+    if by_rows:
+        tiles = -(-length // TILE)
+        chunk = TILE * max(-(-tiles * outer // ENOUGH_BLOCKS), MIN_TILES_TO_SPLIT)
+    elif op.identity is not None:
+        chunk = max(-(-array.size // ENOUGH_THREADS), MIN_COLUMN_CHUNK)
+    else:
+        chunk = length
+    chunks = -(-length // chunk)
+    job, total = job_for("scan_rows" if by_rows else "scan_columns", op, array.dtype, dtype)
+    threads = outer * chunks * (THREADS if by_rows else inner)
+    geometry = outer, length, inner, chunk, chunks
+    carries = None
+    if chunks > 1:
+        totals = cupy.ndarray((outer, chunks, inner), total)
+        job.launch(gpu, threads, array, None, totals, None, *geometry)
+        carries = accumulate(gpu, totals, op, total)
+    out = cupy.ndarray(array.shape, dtype)
+    job.launch(gpu, threads, array, out, None, carries, *geometry)
+    return out

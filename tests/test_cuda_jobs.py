@@ -1,0 +1,44 @@
+"""The hand-written kernels for scans, counts, searches and convolution compile, with no GPU."""
+
+import numpy
+import pytest
+
+from duarray._memory.devices import services
+from duarray.backend._ops import ROWS
+
+pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
+from duarray_cupy import _compiler
+from duarray_cupy._routines.handwritten import Job, source
+from duarray_cupy._routines.scans import job_for
+
+SCANS = [
+    (numpy.add, "?", "l"),
+    (numpy.add, "e", "e"),
+    (numpy.add, "F", "F"),
+    (numpy.maximum, "e", "e"),
+    (numpy.logical_or, "?", "?"),
+    (numpy.multiply, "f", "D"),
+    (numpy.hypot, "f", "f"),
+]
+JOBS = [
+    *[
+        job_for(name, ROWS[ufunc][0], numpy.dtype(given), numpy.dtype(result))[0]
+        for name in ("scan_rows", "scan_columns")
+        for ufunc, given, result in SCANS
+    ],
+    *[Job("count", "count_values", (kind,), 1024) for kind in ("boolean", "long long")],
+    Job("count", "sum_runs", ("unsigned char",)),
+    *[Job("search", "search_sorted", (kind,)) for kind in ("boolean", "half", "complex<float>")],
+    Job("search", "interpolate", ("double",)),
+    *[
+        Job("convolve", "convolve", (kind, "256"))
+        for kind in ("boolean", "half", "complex<double>")
+    ],
+    Job("convolve", "convolve", ("signed char", "1")),
+]
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: " ".join([job.name, *job.types]))
+def test_it_compiles(job, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    assert _compiler.build(source(job), 90, services).startswith(b"\x7fELF")
