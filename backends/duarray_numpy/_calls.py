@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from duarray.backend import Lookup, Op
+from duarray.backend import Apply, Lookup, Op
 
 Array = NDArray[Any]
 Call = Callable[..., Any]
@@ -17,6 +17,19 @@ Call = Callable[..., Any]
 
 def copy(value: Array, out: Array) -> None:
     out[...] = value
+
+
+def _select(condition: Array, chosen: Array, other: Array, out: Array) -> None:
+    """`where` on the values' bits. NumPy's own branches, and is slow on an irregular mask."""
+    bits = f"u{out.itemsize}"
+    result, background = out.view(bits), other.view(bits)
+    numpy.bitwise_xor(chosen.view(bits), background, out=result)
+    numpy.multiply(result, condition, out=result)
+    numpy.bitwise_xor(result, background, out=result)
+
+
+def apply(step: Apply) -> Call:
+    return _select if step.op.name == "where" and step.dtype.itemsize <= 8 else step.op.host
 
 
 def assemble(places: Sequence[Any]) -> Call:

@@ -159,7 +159,7 @@ class Program:
     def _emit(self, number: int, region: Region) -> int:
         step = self._steps[number]
         if type(step) is Apply:
-            return self._call(step.op.host, self._operands(step.args, region), number, region)
+            return self._call(_calls.apply(step), self._operands(step.args, region), number, region)
         if type(step) is Load:
             return self._load(step, number, region)
         if type(step) is Reduce:
