@@ -1,4 +1,4 @@
-"""Elementwise work: ufunc calls, casts, stores and `where`."""
+"""Records elementwise work: single ops, casts and stores."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from duarray._memory import layout as layouts
 from duarray._memory import sharing
 from duarray._memory.buffer import OVERWRITE, READ, WRITE
 from duarray._memory.devices import AUTO, Device
-from duarray._memory.layout import DType, Layout, Shape, is_numeric
+from duarray._memory.layout import DType, Layout, Shape
 from duarray._namespace import operands
 from duarray._namespace.array import (
     described,
@@ -22,22 +22,16 @@ from duarray._namespace.array import (
     duarray,
     managed,
     promote,
-    stand_in,
-    wrap,
 )
+from duarray._namespace.immediate import at_hand
 from duarray._namespace.operands import operand, shape_of
-from duarray._namespace.reading import element
 from duarray._planner.signature import MAP, Signature, Work
 from duarray._tape import record, tape
 from duarray._tape.library import View
 from duarray.backend import DeclinedError, Op
-from duarray.backend._ops import CAST, ROWS, WHERE
+from duarray.backend._ops import CAST, WHERE
 
 BOOL = numpy.dtype(bool)
-COMPARISONS = frozenset(
-    [numpy.equal, numpy.not_equal, numpy.less, numpy.less_equal, numpy.greater, numpy.greater_equal]
-)
-_WEAK = (int, float, complex)
 
 
 @functools.lru_cache(4096)
@@ -136,6 +130,11 @@ def warn_if_complex(source: DType, target: DType) -> None:
 
 def assign(target: duarray, value: Any) -> None:
     """`target[...] = value` for a numeric target."""
+    with tape.lock:
+        reals = at_hand((value, target), writes_last=True)
+        if reals is not None:
+            reals[1][...] = reals[0]
+            return
     check_writeable(target, "assignment destination")
     dtype, shape = described(target).dtype, described(target).shape
     if type(value) is numpy.ndarray or type(value) is duarray:
@@ -157,7 +156,7 @@ def assign(target: duarray, value: Any) -> None:
     device = device_of(target)
     if device is AUTO and type(value) is duarray:
         device = device_of(value)
-    if not _worth_deferring(math.prod(shape), device, [value], target):
+    if not worth_deferring(math.prod(shape), device, [value], target):
         _assign_on_host(target, value)
         return
     source = value.dtype if type(value) is duarray and _stays_an_array(value) else dtype
@@ -170,7 +169,7 @@ def _stays_an_array(value: duarray) -> bool:
     return value._plain is None or value._plain.size != 1
 
 
-def _worth_deferring(size: int, device: Device, values: Sequence[Any], target: Any) -> bool:
+def worth_deferring(size: int, device: Device, values: Sequence[Any], target: Any) -> bool:
     if target is not None and device.accelerator is None:
         shared = sharing.is_shared(target._buffer) if target._plain is None else False
         if shared and not record.should_defer(0, device, operands.buffers_of(values)):
@@ -200,122 +199,6 @@ def convert(array: duarray, dtype: DType, order: str, device: Device) -> duarray
     return compute(CAST, [managed(*source)], (own,), own, layout.shape, device, layout)
 
 
-@functools.lru_cache(4096)
-def _resolve(
-    ufunc: numpy.ufunc, kinds: tuple[Any, ...], chars: str, dtype: DType | None, casting: Any
-) -> tuple[DType, ...]:
-    """The dtypes of NumPy's loop, or NumPy's error. `chars` tells equal dtypes apart."""
-    if ufunc in COMPARISONS and int in [kind for kind in kinds if type(kind) is type]:
-        # NumPy has a loop of its own for Python integers; ours converts them to the array's dtype.
-        other = next(kind for kind in kinds if type(kind) is not type)
-        if other is not None and other.kind in "iu":
-            kinds = tuple([other if kind is int else kind for kind in kinds])
-    options = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
-    loop: tuple[DType, ...] = ufunc.resolve_dtypes(kinds, casting=casting, **options)  # type: ignore[arg-type]
-    if not all(map(is_numeric, loop)) or any(op.spelling(loop[0]) is None for op in ROWS[ufunc]):
-        raise DeclinedError(f"there is no kernel for {loop[0]}")
-    return loop
-
-
-def _loop_for(
-    ufunc: numpy.ufunc, values: Sequence[Any], outs: Sequence[Any], dtype: Any, casting: Any
-) -> tuple[DType, ...]:
-    kinds = [
-        type(v) if type(v) in _WEAK else BOOL if type(v) is bool else None if v is None else v.dtype
-        for v in (*values, *outs)
-    ]
-    # A dtype compares equal to the Python type of the same name, which promotes differently.
-    chars = "".join([getattr(kind, "char", "-") for kind in kinds])
-    return _resolve(
-        ufunc, tuple(kinds), chars, dtype if dtype is None else numpy.dtype(dtype), casting
-    )
-
-
-def apply(
-    ufunc: numpy.ufunc,
-    inputs: Sequence[Any],
-    learned: list[Signature] | None = None,
-    /,
-    out: Any = None,
-    *,
-    where: Any = True,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    order: Any = "K",
-    subok: bool = True,
-) -> Any:
-    """Call a ufunc that has rows in the op table.
-
-    `learned` receives the signature if the same kinds of operands would always get it.
-    """
-    values = [operand(value) for value in inputs]
-    keep_0d = out is ...
-    given = (
-        (None,) * ufunc.nout if out is None or keep_0d else out if type(out) is tuple else (out,)
-    )
-    if len(given) != ufunc.nout or any(
-        type(o) not in (duarray, numpy.ndarray, type(None)) for o in given
-    ):
-        raise DeclinedError("`out` is of another type")
-    outs = [None if each is None else operand(each) for each in given]
-    masks = [] if where is True else [operands.array_operand(where)]
-    arrays = [each for each in (*values, *masks, *outs) if type(each) is duarray]
-    shape = operands.broadcast_shapes((), *map(shape_of, arrays))
-    buffers = operands.buffers_of(arrays)
-    device = operands.common_device(buffers)
-    target = outs[0] if ufunc.nout == 1 else None
-    if not _worth_deferring(math.prod(shape), device, arrays, target):
-        options = {"where": where, "dtype": dtype, "casting": casting, "order": order}
-        return _apply_on_host(ufunc, values, given, outs, device, keep_0d, options)
-    if masks and (masks[0].dtype != BOOL or None in map(type_or_none, outs)):
-        raise DeclinedError("`where` is not boolean, or has no `out`")
-    loop = _loop_for(ufunc, values, outs, dtype, casting)
-    for each in outs:
-        if each is not None:
-            _check_output(each, shape)
-    if casting == "unsafe":
-        for value, wanted in zip(values, loop, strict=False):
-            if type(value) is duarray:
-                warn_if_complex(value.dtype, wanted)
-    layout = _ordered_layout(order, arrays, shape)
-    ops, values, loop, usual = _specialized(ufunc, values, loop, masks)
-    if not (
-        usual
-        and shape
-        and learned is not None
-        and record.should_defer(math.prod(shape), device, ())
-    ):
-        learned = None
-    direct = ufunc.nout == 1 and not masks
-    results: list[Any] = []
-    for op, result, each in zip(ops, loop[len(values) :], outs, strict=True):
-        into = (
-            each
-            if direct and each is not None
-            else layout and layouts.packed(result, shape, layout)
-        )
-        if masks:
-            with numpy.errstate(all="ignore"):  # NumPy would not compute what the mask leaves out
-                results.append(compute(op, values, loop[: len(values)], result, shape, device))
-        else:
-            results.append(
-                compute(op, values, loop[: len(values)], result, shape, device, into, learned)
-            )
-    for place, each in enumerate(outs):
-        if each is None:
-            results[place] = results[place] if shape or keep_0d else element(results[place])
-            continue
-        warn_if_complex(loop[len(values) + place], each.dtype)
-        if not direct:
-            store_where(each, results[place], masks[0] if masks else None, device)
-        results[place] = given[place]
-    return results[0] if ufunc.nout == 1 else tuple(results)
-
-
-def type_or_none(value: Any) -> type | None:
-    return None if value is None else type(value)
-
-
 def store_where(target: duarray, value: Any, mask: duarray | None, device: Device) -> None:
     """Write `value` into `target`, where `mask` is true if there is one."""
     dtype, shape = described(target).dtype, described(target).shape
@@ -323,88 +206,3 @@ def store_where(target: duarray, value: Any, mask: duarray | None, device: Devic
         compute(CAST, [value], (dtype,), dtype, shape, device, target)
     else:
         compute(WHERE, [mask, value, target], (BOOL, dtype, dtype), dtype, shape, device, target)
-
-
-def _check_output(out: duarray, shape: Shape) -> None:
-    check_writeable(out, "output array")
-    if shape_of(out) != shape:
-        own, wanted = (str(each).replace(" ", "") for each in (shape_of(out), shape))
-        raise ValueError(
-            f"non-broadcastable output operand with shape {own} doesn't match the broadcast "
-            f"shape {wanted}"
-        )
-
-
-def _ordered_layout(order: Any, arrays: Sequence[Any], shape: Shape) -> list[int] | None:
-    """The result's axes from slowest to fastest, or None to follow the operands."""
-    if order in ("K", None) or not shape:
-        return None
-    if order not in ("C", "F", "A"):
-        raise DeclinedError(f"order is {order!r}")
-    fortran = order == "F" or (order == "A" and all(a.flags.f_contiguous for a in arrays))
-    return list(range(len(shape)))[:: -1 if fortran else 1]
-
-
-def _specialized(
-    ufunc: numpy.ufunc, values: list[Any], loop: tuple[DType, ...], masks: list[Any]
-) -> tuple[tuple[Op, ...], list[Any], tuple[DType, ...], bool]:
-    """The ops, operands and loop to record, and whether they are the ufunc's usual ones."""
-    if ufunc is numpy.power:
-        exponent = values[1]
-        is_number = type(exponent) is not duarray
-        if loop[1].kind == "i":
-            negative = exponent < 0
-            negative = negative & masks[0] if masks else negative
-            if negative.any() if hasattr(negative, "any") else negative:
-                raise ValueError("Integers to negative integer powers are not allowed.")
-        simpler = is_number and loop[0].kind == "f" and _exact_powers(loop[0]).get(exponent)
-        if simpler:
-            return ROWS[simpler], values[:1], (loop[0], loop[2]), False
-        return ROWS[ufunc], values, loop, False
-    if ufunc in COMPARISONS:
-        for value, dtype in zip(values, loop, strict=False):
-            if type(value) is int and dtype.kind in "iu" and not _fits(value, dtype):
-                probe = [stand_in(v).flat[0] if type(v) is duarray else v for v in values]
-                return (CAST,), [bool(ufunc(*probe))], (loop[2], loop[2]), False
-    return ROWS[ufunc], values, loop, True
-
-
-def _fits(value: int, dtype: DType) -> bool:
-    limits = numpy.iinfo(dtype)
-    return bool(limits.min <= value <= limits.max)
-
-
-@functools.cache
-def _exact_powers(dtype: DType) -> dict[Any, numpy.ufunc]:
-    powers = {2: numpy.square, -1: numpy.reciprocal, 1: numpy.positive}
-    with numpy.errstate(invalid="ignore"):  # only some versions and dtypes take the square root
-        takes_root = numpy.isnan(numpy.power(numpy.full(2, -numpy.inf, dtype), 0.5)[0])
-    return {**powers, 0.5: numpy.sqrt} if takes_root else powers
-
-
-def _apply_on_host(
-    ufunc: numpy.ufunc,
-    values: Sequence[Any],
-    given: Sequence[Any],
-    outs: Sequence[Any],
-    device: Device,
-    keep_0d: bool,
-    options: dict[str, Any],
-) -> Any:
-    with tape.lock:
-        real = [host_array(value) for value in values]
-        options["where"] = host_array(options["where"])
-        for each in outs:
-            if each is not None:
-                check_writeable(each, "output array")
-                options["out"] = tuple([host_array(each, WRITE) for each in outs])
-        results = ufunc(*real, **options, **({"out": ...} if keep_0d else {}))
-    wrapped = [
-        own
-        if own is not None
-        else wrap(result, device)
-        if type(result) is numpy.ndarray
-        else result
-        for own, result in zip(given, results if ufunc.nout > 1 else (results,), strict=True)
-    ]
-    return wrapped[0] if ufunc.nout == 1 else tuple(wrapped)

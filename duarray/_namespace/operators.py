@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import DType
-from duarray._namespace import elementwise, registry, shortcuts, ufuncs
+from duarray._namespace import registry, shortcuts, ufunc_calls, ufuncs
 from duarray._namespace.array import described, duarray
 from duarray._namespace.fallback import run_on_host
 from duarray._planner.signature import Signature
@@ -53,11 +53,15 @@ def _general(
 
     def slow(self: duarray, other: Any, learned: list[Signature] | None = None) -> Any:
         inputs = (other, self) if reflected else (self, other)
-        options = {"out": (self,)} if in_place else {}
-        if ufuncs.is_foreign(other):
-            return ufunc(*inputs, **options)
+        if type(other) is not duarray and type(other) not in shortcuts.NUMBERS:
+            if ufuncs.is_foreign(other):
+                return ufunc(*inputs, out=(self,)) if in_place else ufunc(*inputs)
+            if not in_place and getattr(type(other), "__array_ufunc__", ufunc) is None:
+                return NotImplemented  # it has opted out of ufuncs, so no data need move
         try:
-            return elementwise.apply(ufunc, inputs, learned, **options)
+            if ufunc.nout > 1:
+                return ufunc_calls.apply_with_options(ufunc, inputs, {})
+            return ufunc_calls.apply(ufunc, inputs, self if in_place else None, learned)
         except DeclinedError as declined:
             reason = str(declined)
         return run_on_host(method, f"ndarray.{name}", (self, other), {}, reason)
@@ -70,26 +74,31 @@ def _unary(ufunc: numpy.ufunc) -> Callable[..., Any]:
 
 
 class _PowerProbe(numpy.ndarray[Any, Any]):
-    def __array_ufunc__(self, ufunc: numpy.ufunc, *args: Any, **kwargs: Any) -> numpy.ufunc:  # type: ignore[override]
-        return ufunc
+    def __array_ufunc__(self, ufunc: numpy.ufunc, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        return ufunc, self.dtype
 
 
 @functools.lru_cache(256, typed=True)
-def _power_ufunc(dtype: DType, exponent: Any) -> Any:
-    """The ufunc that `**` calls. For a few exponents it is not `power`; which, varies by version."""
-    return _PowerProbe(1, dtype) ** exponent
+def _power_call(dtype: DType, exponent: Any, in_place: bool) -> Any:
+    """The ufunc that `**` calls, and on which dtype. Each version has its own special exponents."""
+    return (operator.ipow if in_place else operator.pow)(_PowerProbe(1, dtype), exponent)
 
 
 def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..., Any]:
     def power(self: duarray, exponent: Any, modulus: None = None) -> Any:
         if modulus is not None:
             return NotImplemented
-        if self._small is None and type(exponent) in shortcuts.NUMBERS and exponent in (2, 0.5, -1):
-            dtype = described(self).dtype
-            ufunc = _power_ufunc(dtype, exponent) if dtype.kind in "biufc" else numpy.power
-            if ufunc.nin == 1:
-                return ufuncs.ours(ufunc)(self, **({"out": self} if in_place else {}))
-        return general(self, exponent)
+        if self._small is not None or type(exponent) not in shortcuts.NUMBERS:
+            return general(self, exponent)
+        own = described(self).dtype
+        if exponent not in (2, 0.5, -1, 1, 0) or own.kind not in "biufc":
+            return general(self, exponent)
+        ufunc, dtype = _power_call(own, exponent, in_place)
+        if ufunc.nin == 2 or exponent == 0:
+            return general(self, exponent if ufunc.nin == 2 else 0)
+        if in_place:
+            return ufuncs.call(ufunc, (self, self), {})
+        return ufuncs.ours(ufunc)(self if dtype == own else self.astype(dtype))
 
     return power
 

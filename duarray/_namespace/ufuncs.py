@@ -8,14 +8,14 @@ from typing import Any, final
 
 import numpy
 
-from duarray._namespace import elementwise, registry, shortcuts
+from duarray._namespace import operands, registry, shortcuts, ufunc_calls
 from duarray._namespace.array import duarray
 from duarray._namespace.fallback import find_arrays, run_on_host
 from duarray._planner.signature import Signature
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
-_OPTIONS = frozenset(["out", "where", "dtype", "casting", "order", "subok"])
+_FAMILIAR = shortcuts.NUMBERS | {duarray, numpy.ndarray}
 
 
 def is_foreign(value: Any) -> bool:
@@ -32,22 +32,35 @@ def call(
     learned: list[Signature] | None = None,
 ) -> Any:
     """`real(*args, **kwargs)` by the general path."""
-    if any(map(is_foreign, args)):
+    if not _FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, args)):
         return real(*args, **kwargs)
     if real not in ROWS:
         return registry.dispatch(real, real.__name__, args, kwargs)
-    reason = "its arguments are unusual"
-    extra_outputs = len(args) - real.nin
-    regular = extra_outputs == 0 or (extra_outputs == real.nout and "out" not in kwargs)
-    if not find_arrays((*args, *kwargs.values()), []):
+    if duarray not in map(type, args) and not find_arrays((*args, *kwargs.values()), []):
         return run_on_host(real, real.__name__, args, kwargs)
-    if regular and _OPTIONS.issuperset(kwargs):
-        options = {"out": tuple(args[real.nin :]), **kwargs} if extra_outputs else kwargs
+    inputs, outputs, options = args[: real.nin], tuple(args[real.nin :]), kwargs
+    reason = "its arguments are unusual"
+    if outputs:
+        options = {"out": outputs + (None,) * (real.nout - len(outputs)), **kwargs}
+    regular = len(inputs) == real.nin and not (outputs and "out" in kwargs)
+    if regular and ufunc_calls.OPTIONS.issuperset(options):
+        out = options.get("out")
+        target = out[0] if type(out) is tuple and len(out) == 1 else out
         try:
-            return elementwise.apply(real, args[: real.nin], learned, **options)
+            if real.nout == 1 and (not options or (len(options) == 1 and type(target) is duarray)):
+                return ufunc_calls.apply(real, inputs, target, learned)
+            return ufunc_calls.apply_with_options(real, inputs, options)
         except DeclinedError as declined:
             reason = str(declined)
     return run_on_host(real, real.__name__, args, kwargs, reason)
+
+
+@registry.implements("ufunc.outer", when=registry.may_grow)
+def outer(real: numpy.ufunc, first: Any, second: Any, /, **options: Any) -> Any:
+    if real.nin != 2:
+        real.outer(0, 0)  # raises NumPy's error
+    first, second = operands.array_operand(first), operands.array_operand(second)
+    return call(real, (first[(..., *[None] * second.ndim)], second), options)
 
 
 def call_method(
