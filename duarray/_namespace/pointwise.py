@@ -40,14 +40,14 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if not operands.is_deferred(a.size, device, [a], out) or abs(decimals) > _MAX_DECIMALS:
         raise OnHost
     # The dtype, the order in memory and whether integers are copied vary with NumPy's version.
-    sample = numpy.zeros((2, 2, 2), a.dtype).transpose(1, 0, 2)
+    sample = numpy.zeros((2, 2, 2), a.dtype).transpose((2, 1, 0) if a.flags.fnc else (1, 0, 2))
     given = None if out is None else numpy.zeros(sample.shape, getattr(out, "dtype", object))
     expected = sample.round(decimals, given)
     if given is not None and given.dtype != a.dtype:
         raise DeclinedError("`out` has another dtype")
     if expected is sample:
-        return a
-    order = "K" if expected.strides[0] < expected.strides[1] else "F" if a.flags.fnc else "C"
+        return taking.delivered(a, None)
+    order = "C" if expected.flags.c_contiguous else "K"
     if a.dtype.kind == "c":
         result = a.copy(order)
         result.real, result.imag = _rounded(a.real, decimals), _rounded(a.imag, decimals)

@@ -33,7 +33,9 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
         raise OnHost
     keywords = {key: views.get(id(value), value) for key, value in options.items()}
     result = library.call(place, device, name, [views.get(id(v), v) for v in args], keywords)
-    return managed(*result) if type(result) is View else tuple([managed(*view) for view in result])
+    if isinstance(result, View):
+        return managed(*result)
+    return tuple([managed(*view) for view in result])
 
 
 def offload_device(size: int, values: Sequence[Any], target: Any = None) -> Device:
