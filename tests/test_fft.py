@@ -62,7 +62,7 @@ def test_irfft_ignores_impossible_imaginary_parts(device):
         check_transform("irfft", (2, n // 2 + 1), "F", n=n)
 
 
-@pytest.mark.parametrize("name", ["fft", "ifft2", "ihfft"])
+@pytest.mark.parametrize("name", ["fft", "ifft2", "fftn", "irfftn", "ihfft"])
 def test_out(device, name):
     for shape, dtype in (((4, 6), "D"), ((4, 4), "D"), ((4, 6), "d")):
 

@@ -89,19 +89,23 @@ def _over_axes(
 ) -> Any:
     a = operands.array_operand(a)
     named = range(a.ndim) if axes is None and s is None else axes
-    if _are_integers(named, -a.ndim, a.ndim) and 0 < len(named) <= MAX_AXES and out is None:
+    if _are_integers(named, -a.ndim, a.ndim) and (s is None or _are_integers(s, 1, math.inf)):
         distinct = list(dict.fromkeys([int(axis) % a.ndim for axis in named]))
-        if len(distinct) == len(named) and s is None:
-            return _transform(kind, a, [None] * len(named), distinct, norm, None)
-        if _are_integers(s, 1, math.inf) and len(distinct) == len(named) == len(s):
-            return _transform(kind, a, list(s), distinct, norm, None)
-    return _AXIS_BY_AXIS[kind](a, s, axes, norm, out)
+        sizes = [None] * len(named) if s is None else list(s)
+        # NumPy puts each axis's complex transform in `out`, so only the first may resize.
+        resizes = any(n not in (None, a.shape[i]) for n, i in zip(sizes[:-1], named, strict=False))
+        fits = out is None or kind == "irfft" or not resizes
+        if fits and 0 < len(distinct) == len(named) == len(sizes) <= MAX_AXES:
+            return _transform(kind, a, sizes, distinct, norm, out)
+    return by_numpy(f"fft.{kind}n")(a, s, axes, norm, out)  # one axis at a time
 
 
 def _over_two_axes(
     kind: str, /, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None
 ) -> Any:
-    return _over_axes(kind, a, s, axes, norm, out)
+    if out is not None:  # which some versions ignore
+        return by_numpy(f"fft.{kind}2")(a, s, axes, norm, out)
+    return _over_axes(kind, a, s, axes, norm)
 
 
 def _are_integers(values: Any, start: int, stop: float) -> bool:
@@ -117,8 +121,7 @@ def _is_long(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return bool(n >= MIN_SIZE or current_device.get().accelerator)
 
 
-_AXIS_BY_AXIS = {kind: by_numpy(f"fft.{kind}n") for kind in ("fft", "ifft", "rfft", "irfft")}
-for _kind in _AXIS_BY_AXIS:
+for _kind in ("fft", "ifft", "rfft", "irfft"):
     implements(f"fft.{_kind}", how=LIBRARY)(functools.partial(_over_one_axis, _kind))
     implements(f"fft.{_kind}n", how=LIBRARY)(functools.partial(_over_axes, _kind))
     implements(f"fft.{_kind}2", how=LIBRARY)(functools.partial(_over_two_axes, _kind))
