@@ -183,7 +183,8 @@ def test_real_numpy_gives_our_type_but_for_functions_of_small_arrays(host):
     small, large = duarray.arange(3.0), duarray.arange(30.0)
     ours = numpy.sin(small), numpy.ones(30) + large, numpy.float64(2) * large, numpy.flip(large)
     assert {type(result) for result in ours} == {duarray.duarray}
-    assert type(numpy.flip(small)) is numpy.ndarray
+    for array in (small, large.reshape(10, 3).sum(0)):  # the second is pending
+        assert type(numpy.flip(array)) is type(numpy.atleast_1d(array)) is numpy.ndarray
 
 
 def test_other_types_may_take_over_an_operation(mode):

@@ -11,7 +11,16 @@ import numpy
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
 from duarray._namespace import mirror, placement, printing, reading, ufuncs
-from duarray._namespace.array import become, device_of, duarray, export, pin, wrap
+from duarray._namespace.array import (
+    MIN_SIZE,
+    PLAIN_DEVICE,
+    become,
+    device_of,
+    duarray,
+    export,
+    pin,
+    wrap,
+)
 from duarray._namespace.fallback import find_arrays
 
 _WANTS_FORMAT = 0x4
@@ -99,17 +108,23 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
     if not arrays or name is None:
         return getattr(function, "_implementation", function)(*args, **kwargs)
     result = mirror.ours(function)(*args, **kwargs)
-    if any(array._plain is None for array in arrays):
+    if not all(map(_is_small, arrays)):
         return result
     # Libraries such as SciPy pass what NumPy's functions give them straight to C.
-    return _unwrapped(result, [kwargs.get("out")])
+    return _unwrapped(result, kwargs.get("out"))
 
 
-def _unwrapped(result: Any, keep: list[Any]) -> Any:
+def _is_small(array: duarray) -> bool:
+    if array._plain is not None:
+        return True
+    return array._layout.size < MIN_SIZE and array._buffer.device is PLAIN_DEVICE
+
+
+def _unwrapped(result: Any, out: Any) -> Any:
     if type(result) is duarray:
-        return result if result._plain is None or result is keep[0] else result._plain
+        return export(result, writeable=True) if _is_small(result) and result is not out else result
     if isinstance(result, tuple) or type(result) is list:
-        items = [_unwrapped(item, keep) for item in result]
+        items = [_unwrapped(item, out) for item in result]
         return result._make(items) if hasattr(result, "_make") else type(result)(items)
     return result
 
