@@ -140,3 +140,8 @@ def test_strings_dates_and_records(mode):
         return np.strings.str_len(table.text), days[numbers > 9], plain["n"] * 2, plain.tolist()
 
     check(program)
+
+
+def test_arguments_that_our_version_does_not_take_are_left_to_numpy(mode):
+    check(lambda np: np.empty_like(prototype=np.ones(20)).shape)
+    check(lambda np: np.sum(np.ones(20), nothing=1))

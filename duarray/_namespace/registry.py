@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,9 @@ Trigger = Callable[[Sequence[Any], Mapping[str, Any]], bool]
 FUSES, VIEW, LIBRARY, HOST = "fuses", "view", "device library", "host"
 NO_IMPLEMENTATION = "it has no device implementation"
 
+_BAD_CALL = re.compile(
+    r"\(\) (got (an unexpected|multiple|some positional)|missing \d|takes .*given)"
+)
 _DTYPES = [numpy.dtype(char) for char in "?bBhHiIlLqQefdFD"]
 _NUMERIC_DTYPES = frozenset(map(id, _DTYPES))  # by identity: metadata does not count in `==`
 _SIMPLE = NUMBERS | {str, type, slice, range, type(None), type(...), *map(type, _DTYPES)}
@@ -96,7 +100,7 @@ def attempt(
     except DeclinedError as declined:
         reason = str(declined)
     except TypeError as error:
-        if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+        if not _BAD_CALL.search(str(error)):
             raise
         reason = "its arguments are unusual"  # the call itself failed; NumPy will judge them
     return run_on_host(numpy_function, name, args, kwargs, reason)
