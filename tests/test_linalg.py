@@ -199,3 +199,12 @@ def test_hand_written_kernels_compile(job, monkeypatch, tmp_path):
     name, chars = job.split(":")
     source = jobs.source(name, *map(numpy.dtype, chars))
     assert _compiler.build(source, 90, services).startswith(b"\x7fELF")
+
+
+def test_small_auto_matrices_get_numpys_own_vectors(offloading):
+    tall = operand(duarray, (40, 2))
+    duarray.prefetch(tall)
+    gram = tall.T @ tall
+    vectors = duarray.linalg.eigh(gram).eigenvectors
+    assert vectors.sync_state is duarray.SyncState.HOST
+    assert vectors.tolist() == numpy.linalg.eigh(duarray.asnumpy(gram)).eigenvectors.tolist()

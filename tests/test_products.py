@@ -125,6 +125,7 @@ def test_in_place(device):
 CALLS = {
     "dtype": lambda np, a, b: np.matmul(a, b, dtype="D"),
     "bad-casting": lambda np, a, b: np.matmul(a, b, dtype="l"),
+    "numbers": lambda np, a, b: (np.dot(2.0, a.astype("f")), np.inner(a, 3), np.vdot(a[0, :1], 2)),
     "order": lambda np, a, b: np.matmul(a, b, order="F"),
     "vecdot-axis": lambda np, a, b: np.vecdot(a, b.T, axis=0, keepdims=True),
     "vecdot-keepdims": lambda np, a, b: np.vecdot(a[0], b[:, 0], keepdims=True),

@@ -87,7 +87,7 @@ SHARED = {
     "shuffle": shuffled((20,), "reversed"),
     "shuffle-rows": shuffled((6, 3)),
     "permutation": lambda np, g: (g.permutation(20), g.permutation(operand(np, (6, 3)))),
-    "choice": lambda np, g: [g.choice(operand(np, (9,)), size) for size in (None, 4, (2, 9))],
+    "choice": lambda np, g: [g.choice(operand(np, (9,)), size) for size in (None, (), (2, 9))],
     "choice-weighted": lambda np, g: g.choice(operand(np, (10,)), 4, False, np.full(10, 0.1)),
     "choice-number": lambda np, g: g.choice(10, 20, p=np.full(10, 0.1)),
     "choice-rows": lambda np, g: g.choice(operand(np, (6, 3)), 2),

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duarray._memory.buffer import DEVICE
 from duarray._memory.devices import Device
-from duarray._namespace import elementwise, operands
+from duarray._namespace import elementwise, operands, reading
 from duarray._namespace.array import MIN_SIZE, current_device, duarray, managed
 from duarray._namespace.registry import OnHost
 from duarray._tape import library, placement, tape
@@ -20,6 +20,10 @@ from duarray.backend import DeclinedError
 DRAW_COST = 4  # of one number on the host, in cheap operations
 _INTEGERS = (int, numpy.integer)
 _REALS = (int, float, numpy.integer, numpy.floating)
+
+
+def fetched(value: Any) -> Any:
+    return reading.values(value).copy() if type(value) is duarray else value
 
 
 def _large_shape(size: Any) -> tuple[int, ...]:
@@ -148,16 +152,21 @@ def choice(
     shuffle: Any = True,
 ) -> Any:
     axis = _away(a, axis)
-    p = numpy.array(p) if type(p) is duarray else p
-    places = generator.choice(a.shape[axis], size, replace, p, shuffle=shuffle)
-    return a.take(places, axis)
+    places = generator.choice(a.shape[axis], size, replace, fetched(p), shuffle=shuffle)
+    return _chosen(a, places, axis, size)
 
 
 def legacy_choice(state: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
     _away(a, 0)
     if a.ndim > 1:
         raise OnHost  # NumPy has the error
-    return a[state.choice(len(a), size, replace, numpy.array(p) if type(p) is duarray else p)]
+    return _chosen(a, state.choice(len(a), size, replace, fetched(p)), 0, size)
+
+
+def _chosen(a: Any, places: Any, axis: int, size: Any) -> Any:
+    if a.ndim == 1 and size is not None and not numpy.ndim(places):
+        return a[int(places), ...].copy()  # `size=()` asks for an array
+    return a.take(places, axis)
 
 
 BY_GENERATOR = {

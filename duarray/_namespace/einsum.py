@@ -20,7 +20,7 @@ from duarray._memory.layout import DType, Layout, Shape, is_numeric
 from duarray._namespace import composed, operands, registry, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, layout_of
 from duarray._namespace.array import MIN_SIZE, duarray, view_of
-from duarray._namespace.products import accumulator, sum_of_products
+from duarray._namespace.products import accumulator, is_worth_fusing, sum_of_products
 from duarray._namespace.registry import LIBRARY, VIEW, OnHost
 from duarray.backend import DeclinedError
 
@@ -186,7 +186,8 @@ def _einsum(
             raise OnHost
         return delivered(_view(arrays[0], terms[0], output))
     device = operands.common_device(operands.buffers_of(arrays))
-    if not operands.is_deferred(math.prod(extents.values()), device, arrays):
+    size = math.prod(extents.values())
+    if not operands.is_deferred(size, device, arrays):
         raise OnHost
     shape = tuple([extents[label] for label in output])
     dtypes = [each.dtype for each in (*arrays, out) if hasattr(each, "dtype")]
@@ -196,6 +197,9 @@ def _einsum(
     if not all(numpy.can_cast(each, dtype, casting) for each in dtypes):
         raise OnHost
     check_out(out, shape, dtype, casting)
+    one_pass = len(arrays) > 1 and size == max([array.size for array in arrays])
+    if one_pass and not is_worth_fusing(arrays, size, dtype):
+        raise OnHost
     wide = accumulator(dtype)
     factors = [
         _factor(array.astype(dtype, copy=False), term, wide)

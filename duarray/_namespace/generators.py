@@ -13,7 +13,7 @@ from typing import Any
 import numpy
 import numpy.random
 
-from duarray._namespace import draws, placement, registry
+from duarray._namespace import draws, registry
 from duarray._namespace.array import MIN_SIZE, current_device, duarray, wrap
 from duarray._namespace.fallback import run_on_host
 
@@ -38,7 +38,7 @@ def _drawing(owner: type, name: str, special: Callable[..., Any] | None) -> Call
                 return general(twin, args, kwargs)
         if size_at is not None and given:
             size = args[size_at] if len(args) > size_at else kwargs.get("size")
-            if size is not None and (type(size) is not int or size >= MIN_SIZE):
+            if size is not None and _may_be_large(size):
                 return general(twin, args, kwargs)
         result = real(twin, *args, **kwargs)
         if type(result) is not ndarray or id(result) in map(id, given):
@@ -49,8 +49,13 @@ def _drawing(owner: type, name: str, special: Callable[..., Any] | None) -> Call
     return method
 
 
-def _on_host(seed: Any) -> Any:
-    return placement.asnumpy(seed) if type(seed) is duarray else seed
+def _may_be_large(size: Any) -> bool:
+    count = 1
+    for extent in size if type(size) is tuple else (size,):
+        if type(extent) is not int:
+            return True
+        count *= extent
+    return count >= MIN_SIZE
 
 
 class _GlobalState:
@@ -85,7 +90,7 @@ class RandomState(numpy.random.RandomState, metaclass=_LikeItsBase):
     __module__, __doc__ = MODULE, numpy.random.RandomState.__doc__
 
     def __init__(self, seed: Any = None) -> None:
-        self._twin = numpy.random.RandomState(_on_host(seed))
+        self._twin = numpy.random.RandomState(draws.fetched(seed))
         super().__init__(self._twin._bit_generator)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,7 +98,7 @@ class RandomState(numpy.random.RandomState, metaclass=_LikeItsBase):
 
 
 def default_rng(seed: Any = None) -> Any:
-    generator = numpy.random.default_rng(_on_host(seed))
+    generator = numpy.random.default_rng(draws.fetched(seed))
     return generator if generator is seed else Generator(generator.bit_generator)
 
 

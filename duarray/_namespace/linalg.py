@@ -11,9 +11,10 @@ from numpy.linalg import LinAlgError, _linalg  # type: ignore[attr-defined]
 
 from duarray import _events
 from duarray._memory import layout as layouts
+from duarray._memory.devices import AUTO
 from duarray._namespace import operands, routines
 from duarray._namespace.arranging import arranged, delivered, layout_of, stacked_like
-from duarray._namespace.array import wrap
+from duarray._namespace.array import MIN_SIZE, wrap
 from duarray._namespace.composed import by_numpy, compose
 from duarray._namespace.fallback import run_on_host
 from duarray._namespace.registry import LIBRARY, VIEW, OnHost, implements
@@ -40,6 +41,9 @@ def _work(name: str, a: Any) -> int:
 def _call(name: str, arrays: Sequence[Any], *options: Any, **keywords: Any) -> Any:
     """NumPy's function of this name, with its results in a tuple if there are several."""
     path, args = f"linalg.{name}", [*arrays, *options]
+    device = operands.common_device(operands.buffers_of(arrays))
+    if device is AUTO and all(array.size < MIN_SIZE for array in arrays):
+        raise OnHost  # fetching a small matrix is quicker than a device's many steps on it
     try:
         result = routines.call(path, args, _work(name, arrays[0]), **keywords)
     except LinAlgError:

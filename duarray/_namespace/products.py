@@ -59,11 +59,11 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
     return dtype.type(reductions.finish(total, axes, False, None, factors))
 
 
-def _is_worth_fusing(a: Any, b: Any, size: int, dtype: DType) -> bool:
-    """BLAS is the quicker on the host, unless fusing saves storing an operand."""
-    buffers = operands.buffers_of([a, b])
+def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
+    """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
+    buffers = operands.buffers_of(factors)
     device = operands.common_device(buffers)
-    return operands.is_deferred(size, device, [a, b]) and (
+    return operands.is_deferred(size, device, factors) and (
         dtype.char not in "fdFD"
         or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
         or library.may_offload(device, size)
@@ -80,12 +80,12 @@ def _batch_shape(a: Shape, b: Shape) -> Shape:
 def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     """`a @ b` for operands that fit together."""
     if a.ndim == b.ndim == 1:
-        if not _is_worth_fusing(a, b, a.size, dtype):
+        if not is_worth_fusing([a, b], a.size, dtype):
             raise OnHost
         return sum_of_products([a, b], (0,), dtype)
     terms = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
     total = math.prod(batch) * terms
-    if batch and terms <= MAX_FUSED_TERMS and _is_worth_fusing(a, b, total, dtype):
+    if batch and terms <= MAX_FUSED_TERMS and is_worth_fusing([a, b], total, dtype):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
         result = sum_of_products([left, right], (-min(b.ndim, 2),), dtype)
@@ -178,7 +178,7 @@ def vecdot(
     place = normalize_axis_index(axis, len(shape) + 1)
     kept = (*shape[:place], 1, *shape[place:])
     check_out(out, kept if keepdims else shape, loop, casting)
-    if not _is_worth_fusing(a, b, math.prod(shape) * a.shape[-1], loop):
+    if not is_worth_fusing([a, b], math.prod(shape) * a.shape[-1], loop):
         raise OnHost
     result = sum_of_products([a.conj(), b], (len(shape),), loop)
     if keepdims and not shape:
@@ -258,7 +258,7 @@ def inner(a: Any, b: Any, /) -> Any:
 def vdot(a: Any, b: Any, /) -> Any:
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
-    if a.size != b.size or not _is_worth_fusing(a, b, a.size, dtype):
+    if a.size != b.size or not is_worth_fusing([a, b], a.size, dtype):
         raise OnHost
     if a.shape != b.shape or not a.ndim:
         a, b = a.reshape(-1), b.reshape(-1)
