@@ -44,6 +44,8 @@ x[0, 99]
 x[2**70]
 x[0, 0, 0]
 x[0.5]
+x[1:], x[1.0:]
+x[1:, 1], x[1:, True], x[None:, :], x[None, :], x[:, None]
 x.flat[99]
 iter(x[0, 0, ...])
 len(x[0, 0, ...])
@@ -70,6 +72,7 @@ x[1:].resize(70)
 x.__setstate__(numpy.arange(20).__reduce__()[2])
 x[0, 0] = 1; x.flags.writeable = False; x[0, 0] = 2
 x.setflags(write=False); x[0] += 1
+x.setflags(write=False); x[0] = x[0]
 x.setflags(write=False); x.flat[0] = 1
 x.setflags(write=False); x.sort()
 x = x.copy(); x.flags.writeable = False; x[1:].flags.writeable = True

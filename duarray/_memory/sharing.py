@@ -133,7 +133,7 @@ def own(array: NDArray[Any], device: Device) -> tuple[Buffer, Layout]:
 
 def lender(buffer: Buffer) -> NDArray[Any] | None:
     """The real array whose memory the buffer's host copy is."""
-    base = None if buffer.host is None else buffer.host.base
+    base: Any = None if buffer.host is None else buffer.host.base
     return base.loan.array if type(base) is _Borrowed else None
 
 

@@ -24,7 +24,11 @@ from duarray.backend import DeclinedError
 
 _INTEGERS = frozenset([int, *(numpy.dtype(char).type for char in "bBhHiIlLqQ")])
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
+_REMEMBERED = frozenset([int, type, type(None), type(...)])
 _MAX_DIMENSIONS = 64
+MAX_REMEMBERED_VIEWS = 4096
+
+_views: dict[tuple[Any, ...] | None, Layout] = {}
 
 
 def basic_view(layout: Layout, key: tuple[Any, ...]) -> Layout | None:
@@ -61,10 +65,22 @@ def basic_view(layout: Layout, key: tuple[Any, ...]) -> Layout | None:
 
 
 def _basic(array: duarray, key: tuple[Any, ...]) -> Layout:
-    layout = basic_view(array._layout, key)
+    """Loops take the same slices again and again, so views are remembered."""
+    parts: list[Any] = []
+    for item in key:
+        parts += (slice, item.start, item.stop, item.step) if type(item) is slice else (item,)
+    # A float or a bool would pass for the integer that it equals.
+    name = (array._layout, *parts) if _REMEMBERED.issuperset(map(type, parts)) else None
+    layout = _views.get(name)
     if layout is None:
-        stand_in(array)[key]  # raises NumPy's own error
-    assert layout is not None
+        layout = basic_view(array._layout, key)
+        if layout is None:
+            stand_in(array)[key]  # raises NumPy's own error
+        assert layout is not None
+        if len(_views) >= MAX_REMEMBERED_VIEWS:
+            _views.clear()
+        if name is not None:
+            _views[name] = layout
     return layout
 
 
@@ -94,7 +110,7 @@ def getitem(self: duarray, key: Any) -> Any:
         return _get_from_plain(self, self._plain, key)
     layout = self._layout
     items = key if kind is tuple else (key,)
-    if _INTEGERS.issuperset(map(type, items)):
+    if kind is int or _INTEGERS.issuperset(map(type, items)):
         if len(items) == len(layout.shape):
             real = nearby.window(self)
             if real is not None:
@@ -140,15 +156,30 @@ def _is_away(value: Any) -> bool:
     )
 
 
+def _is_at(view: duarray, array: duarray, key: Any) -> bool:
+    layout = array._layout
+    if not layout.writeable or not view._layout.shape:
+        return False
+    if type(key) is int and len(layout.shape) > 1 and 0 <= key < layout.shape[0]:
+        return view._layout is _row(layout, key)
+    return view._layout is _basic(array, key if type(key) is tuple else (key,))
+
+
 def setitem(self: duarray, key: Any, value: Any) -> None:
     real, kind = self._small, type(value)
     items = key if type(key) is tuple else (key,)
-    if not _BASIC.issuperset(map(type, items)):
+    integers = type(key) is int or _INTEGERS.issuperset(map(type, items))
+    if not (integers or _BASIC.issuperset(map(type, items))):
         registry.dispatch(_SET, "ndarray.__setitem__", (self, key, value), {})
         return
     source = value if kind in NUMBERS else None
     if kind is duarray:
-        source = value._small if value._plain is not None else nearby.small(value)
+        if value._plain is not None:
+            source = value._small
+        elif self._plain is None and value._buffer is self._buffer and _is_at(value, self, key):
+            return  # the second half of `x[i] += y`
+        else:
+            source = nearby.small(value)
     if real is not None and source is not None:
         real[key] = source
         return
@@ -159,7 +190,7 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
             run_on_host(_SET, "ndarray.__setitem__", (self, key, value), {})
         return
     buffer = self._buffer
-    is_element = len(items) == len(self._layout.shape) and _INTEGERS.issuperset(map(type, items))
+    is_element = len(items) == len(self._layout.shape) and integers
     if source is not None and (is_element or buffer.device is PLAIN_DEVICE):
         with tape.lock:
             real = nearby.window(self, True)

@@ -33,7 +33,7 @@ def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
 
 
 def _buffer(self: duarray, flags: int) -> memoryview:
-    real = export(self, writeable=True)
+    real: Any = export(self, writeable=True)
     if not flags & _WANTS_FORMAT and real.dtype.kind in "mM":
         return memoryview(real.view(numpy.int64))  # NumPy too gives their bytes, but no format
     view = memoryview(real)

@@ -35,7 +35,7 @@ _READERS = frozenset(
 ) | {"matmul", "linalg.norm"}
 _MAKERS = frozenset(
     name + suffix for name in ("empty", "zeros", "ones", "full") for suffix in ("", "_like")
-) | {"arange"}
+) | {"arange", "eye", "identity"}
 
 
 class OnHost(Exception):  # noqa: N818 - an outcome, not an error
@@ -199,6 +199,8 @@ def _makes_little(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     if name == "arange":
         whole = len(args) <= 3 and not kwargs and {int}.issuperset(map(type, args))
         return whole and 2 * max(map(abs, args)) < MIN_SIZE
+    if name in ("eye", "identity"):
+        return type(first) is int and first**2 < MIN_SIZE and len(args) == 1 and "M" not in kwargs
     if type(first) is int:
         return first < MIN_SIZE
     return (
