@@ -136,9 +136,8 @@ def _agrees(op, got, want, operands):
     info = numpy.finfo(want.dtype)
     allowed = ulps * numpy.spacing(numpy.minimum(size, info.max / 2)).astype(float)
     if op.ulps_of:
-        allowed = numpy.fmax(
-            allowed, ulps * float(info.eps) * op.ulps_of(want, *operands).astype(float)
-        )
+        binade = 2 ** numpy.floor(numpy.log2(op.ulps_of(want, *operands), dtype=float))
+        allowed = numpy.fmax(allowed, ulps * float(info.eps) * binade)
     # C leaves the sign of an infinity or a zero open where the other part is NaN.
     any_sign = numpy.isnan(want)
     agrees = True
@@ -176,8 +175,10 @@ def check_every_cast(dtype):
     check(program)
 
 
-def check_every_reduction(values):
-    """`values` has two axes, and sums and products that are exact in any order."""
+def check_every_reduction(dtype):
+    # Their sums and products are exact in any order.
+    values = numpy.random.default_rng(0).choice([1, 1, 1, 1, 1, 2, -1], (5, 70)).astype(dtype)
+    values[0, 3] = 0
     ordered = {"maximum", "minimum", "fmax", "fmin"} if values.dtype.kind == "c" else set()
     rows = [op for op in OPS if op.identity and op.spelling(values.dtype)]
     for exact in (True, False):

@@ -1,20 +1,24 @@
 """Every row of the op table, in every loop, against NumPy."""
 
+import functools
+
 import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import duarray
 import loops
 from conftest import running, why_no_gpu
 from duarray._memory.devices import services
+from duarray._namespace.ufuncs import ours
 from duarray._settings import settings as duarray_settings
 from duarray._tape import structure
 from duarray.backend._ops import OPS, ROWS
 from duarray_cupy._source import generate
 from duarray_numpy import SimBackend
-from oracle import DTYPES
+from oracle import DTYPES, check
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
@@ -61,6 +65,25 @@ def test_drawn_values(strict, dtype):
         loops.check_every_row(*operands)
 
     run()
+
+
+@each_dtype
+def test_every_ufunc_promotes_or_refuses_as_numpy_does(device, dtype):
+    def result_dtypes(np, ufunc, other):
+        # The results are dropped unread, so no kernel is made for them.
+        x, function = np.ones(9, dtype), ours(ufunc) if np is duarray else ufunc
+        y = np.ones(9, other) if isinstance(other, numpy.dtype) else other
+        results = function(*[x, y, y][: ufunc.nin])
+        return [each.dtype.char for each in (results if ufunc.nout > 1 else [results])]
+
+    for ufunc in ROWS.keys() - {numpy.power}:  # which runs a kernel to check its exponents
+        for other in [*DTYPES, True, 2, 2.0, 2j] if ufunc.nin > 1 else [None]:
+            check(functools.partial(result_dtypes, ufunc=ufunc, other=other))
+
+
+@pytest.mark.parametrize("dtype", "?bQeD")
+def test_every_row_that_reduces(strict, dtype):
+    loops.check_every_reduction(dtype)
 
 
 @each_dtype

@@ -81,7 +81,8 @@ class _PowerProbe(numpy.ndarray[Any, Any]):
 @functools.lru_cache(256, typed=True)
 def _power_call(dtype: DType, exponent: Any, in_place: bool) -> Any:
     """The ufunc that `**` calls, and on which dtype. Each version has its own special exponents."""
-    return (operator.ipow if in_place else operator.pow)(_PowerProbe(1, dtype), exponent)
+    probe = _PowerProbe(1, dtype)
+    return probe.__ipow__(exponent) if in_place else probe**exponent
 
 
 def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..., Any]:

@@ -105,7 +105,7 @@ def _repeat(ufunc: numpy.ufunc, signature: Signature, inputs: Sequence[Any], tar
         reads = operands.buffers_of(inputs)
         if not record.should_defer(signature.size, signature.device, reads, written):
             return _on_host(ufunc, inputs, (target,), (target,), signature.device, {})
-    arguments = []
+    arguments: list[Any] = []
     for value, dtype in zip(inputs, signature.work.loop, strict=False):
         if type(value) is duarray and value._plain is None:
             arguments.append(value._buffer)
@@ -149,12 +149,12 @@ def apply_with_options(
     direct = ufunc.nout == 1 and mask is None
     _warn(ufunc, values, outs, loop, options, mask)
     ops, values, loop, repeatable = ufunc_loops.choose(ufunc, values, loop, mask, options)
-    order = _axis_order(order, arrays, shape, direct and repeatable)
+    axes = _axis_order(order, arrays, shape, direct and repeatable)
     results: list[Any] = []
     # NumPy would not compute, and so not warn of, what the mask leaves out.
     with contextlib.nullcontext() if mask is None else numpy.errstate(all="ignore"):
         for op, dtype in zip(ops, loop[len(values) :], strict=True):
-            layout = order and layouts.packed(dtype, shape, order)
+            layout = axes and layouts.packed(dtype, shape, axes)
             into: Any = target if direct and target is not None else layout
             lesson = recorded if repeatable and shape else None
             results.append(

@@ -119,7 +119,7 @@ def _fits(value: int, dtype: DType) -> bool:
 
 @functools.cache
 def _exact_powers(dtype: DType) -> dict[Any, numpy.ufunc]:
-    powers = {2: numpy.square, -1: numpy.reciprocal, 1: numpy.positive}
+    powers: dict[Any, numpy.ufunc] = {2: numpy.square, -1: numpy.reciprocal, 1: numpy.positive}
     with numpy.errstate(invalid="ignore"):  # only some versions and dtypes take the square root
         takes_root = numpy.isnan(numpy.power(numpy.full(2, -numpy.inf, dtype), 0.5)[0])
     return {**powers, 0.5: numpy.sqrt} if takes_root else powers

@@ -103,6 +103,11 @@ def _expm1_terms(result: Any, z: Any) -> Any:
     return numpy.maximum(abs(result), 1 - numpy.cos(z.imag))
 
 
+def _log1p_terms(result: Any, z: Any) -> Any:
+    """NumPy rounds the modulus of 1 + z, which only a tiny imaginary part leaves exact."""
+    return numpy.maximum(abs(result), abs(z.imag) > 1e-9)
+
+
 def _comparison(ufunc: numpy.ufunc, symbol: str) -> Op:
     # C++ would convert a negative int64 to uint64 before comparing the two.
     return Op(ufunc, {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"})
@@ -223,7 +228,9 @@ OPS = (
     _maths(numpy.log, "log", 4, 6),
     _maths(numpy.log2, "log2", 4, 8),
     _maths(numpy.log10, "log10", 4, 8),
-    _maths(numpy.log1p, "log1p", 4, 6),
+    Op(
+        numpy.log1p, {"fc": "log1p({0})"}, ulps=4, complex_ulps=6, ulps_of=_log1p_terms, cost=COSTLY
+    ),
     _maths(numpy.cbrt, "cbrt", 4),
     _maths(numpy.sin, "sin", 4, 8),
     _maths(numpy.cos, "cos", 4, 8),

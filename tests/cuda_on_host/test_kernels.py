@@ -73,9 +73,7 @@ def test_reductions_over_each_axis(shape):
 
 @pytest.mark.parametrize("dtype", "?bQeD")
 def test_every_row_that_reduces(dtype):
-    values = numpy.random.default_rng(0).choice([1, 1, 1, 1, 1, 2, -1], (5, 70)).astype(dtype)
-    values[0, 3] = 0
-    loops.check_every_reduction(values)
+    loops.check_every_reduction(dtype)
 
 
 def test_a_row_is_swept_once_for_each_reduction():
