@@ -66,8 +66,9 @@ def apply(
             if len(_known) >= MAX_SHORTCUTS:
                 _known.clear()
             _known[key] = signature
-    if learned is not None and ufunc is not numpy.power and _is_always_deferred(signature):
-        learned.append(signature)
+    if learned is not None and ufunc is not numpy.power:  # whose signature follows its exponent
+        if signature.size >= MIN_SIZE or signature.device.accelerator is not None:
+            learned.append(signature)
     return result
 
 
@@ -94,17 +95,12 @@ def _key_for(ufunc: numpy.ufunc, values: Sequence[Any], target: Any) -> tuple[An
     return tuple(key)
 
 
-def _is_always_deferred(signature: Signature) -> bool:
-    return signature.size >= MIN_SIZE or signature.device.accelerator is not None
-
-
 def _repeat(ufunc: numpy.ufunc, signature: Signature, inputs: Sequence[Any], target: Any) -> Any:
     """Record a call like an earlier one."""
     written = None if target is None else target._buffer
-    if not _is_always_deferred(signature):
-        reads = operands.buffers_of(inputs)
-        if not record.should_defer(signature.size, signature.device, reads, written):
-            return _on_host(ufunc, inputs, (target,), (target,), signature.device, {})
+    reads = operands.buffers_of(inputs)
+    if not record.should_defer(signature.size, signature.device, reads, written):
+        return _on_host(ufunc, inputs, (target,), (target,), signature.device, {})
     arguments: list[Any] = []
     for value, dtype in zip(inputs, signature.work.loop, strict=False):
         if type(value) is duarray and value._plain is None:
