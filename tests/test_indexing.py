@@ -117,6 +117,7 @@ def test_every_dtype_stays_on_the_device(device, dtype):
     [
         ("add", "f", "d"),
         ("add", "b", "d"),
+        ("add", "i", "l"),
         ("add", "e", "f"),
         ("subtract", "d", "d"),
         ("subtract", "I", "I"),
@@ -266,6 +267,7 @@ def test_functions_under_auto(offloading, call):
 ERRORS = {
     "float index": lambda np, x, i: x[i * 1.0],
     "too many": lambda np, x, i: x[i, i, i],
+    "64 index arrays": lambda np, x, i: x[:1, :1].reshape((1,) * 64)[(i * 0,) * 64],
     "mask shape": lambda np, x, i: x[i > 0],
     "index shapes": lambda np, x, i: x[i, i[:3]],
     "value shape": assigned(lambda x, i: i, lambda x, i: x),
@@ -309,6 +311,17 @@ def test_a_write_reaches_a_real_array_that_shares_the_memory(mode):
     real = numpy.zeros(50)
     duarray.asarray(real)[duarray.arange(20) * 2] = duarray.arange(20.0)
     assert real[:40:2].tolist() == list(range(20))
+
+
+def test_a_few_rows_of_a_host_array(host):
+    def program(np):
+        x, rows = np.array(values((20, 3))), np.array([4, -1])
+        before = x + 1
+        x[rows] = x[rows[::-1]]
+        x[rows, rows % 3] = 7
+        return before, x, x[rows], x[rows, rows % 3]
+
+    check(program)
 
 
 def test_a_mask_with_a_scalar_fuses(device):

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from duarray._memory import layout as layouts
 from duarray._namespace import bounds, elementwise, nonzero, operands, routines, taking
+from duarray._namespace.array import duarray
 from duarray._namespace.composed import compose
 from duarray._namespace.converter import compose_creating
 from duarray._namespace.elementwise import BOOL
-from duarray._namespace.registry import OnHost, implements, may_grow
+from duarray._namespace.registry import OnHost, any_managed, implements, may_grow
 from duarray.backend._ops import WHERE
 
 MAX_CHOICES = 63  # NumPy's own limit
 
 
-@implements("where", when=may_grow)
+def _may_be_large(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Small operands make a large result only if their shapes differ."""
+    shapes = {value.shape for value in args if type(value) is duarray}
+    return (may_grow if len(shapes) > 1 else any_managed)(args, kwargs)
+
+
+@implements("where", when=_may_be_large)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return nonzero.nonzero(condition)

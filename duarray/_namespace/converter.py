@@ -40,6 +40,9 @@ class _Converter:
     def __init__(self, *values: Any) -> None:
         self._arrays = tuple(map(mirror.ours(numpy.asarray), values))
 
+    def __getitem__(self, number: int) -> Any:
+        return self._arrays[number]
+
     def as_arrays(self, **options: Any) -> tuple[Any, ...]:
         return self._arrays
 

@@ -8,16 +8,41 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import Shape, is_numeric
-from duarray._namespace import elementwise, gather, operands, routines, scatter
-from duarray._namespace.array import duarray, managed, stand_in
+from duarray._namespace import elementwise, gather, nearby, operands, routines, scatter
+from duarray._namespace.array import (
+    MIN_SIZE,
+    NUMBERS,
+    PLAIN_DEVICE,
+    device_of,
+    duarray,
+    managed,
+    stand_in,
+    wrap,
+)
 from duarray._namespace.index_keys import Index, Key, Selection
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
+from duarray._tape import tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
 
+def _small_host_key(array: duarray, given: Any) -> tuple[Any, ...] | None:
+    """The key as real arrays, if it is made of small ones that pick little, as in a minibatch."""
+    items = given if type(given) is tuple else (given,)
+    reals = [nearby.small(item) if type(item) is duarray else None for item in items]
+    shapes = {getattr(real, "shape", None) for real in reals}
+    if len(shapes) != 1 or (shape := shapes.pop()) is None or device_of(array) is not PLAIN_DEVICE:
+        return None
+    picked = math.prod(shape) * math.prod(array.shape[len(items) :])
+    return tuple(reals) if picked < MIN_SIZE and is_numeric(array.dtype) else None
+
+
 @implements("ndarray.__getitem__", when=may_grow)
 def get(array: Any, given: Any) -> Any:
+    if (reals := _small_host_key(array, given)) is not None:
+        real = nearby.window(array) if array._plain is None else array._plain
+        if real is not None:
+            return wrap(real[reals])
     array = operands.operand(array)
     key = Key(array, given)
     view = array[key.basic] if not key.arrays else stand_in(array)[key.basic]
@@ -30,6 +55,15 @@ def get(array: Any, given: Any) -> Any:
 
 @implements("ndarray.__setitem__", how=LIBRARY)
 def put(array: Any, given: Any, value: Any) -> None:
+    source = (
+        nearby.small(value) if type(value) is duarray else value if type(value) in NUMBERS else None
+    )
+    if source is not None and array._plain is None:
+        with tape.lock:
+            reals = _small_host_key(array, given)
+            if reals is not None and (real := nearby.window(array, True)) is not None:
+                real[reals] = source
+                return
     array = operands.operand(array)
     key = Key(array, given)
     if not key.arrays:
@@ -98,6 +132,8 @@ def at(ufunc: numpy.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         raise DeclinedError("it discards imaginary parts")
     if ufunc is numpy.power and loop[1].kind == "i" and (values < 0).any():
         raise OnHost  # NumPy has the error
+    if ufunc is numpy.add and array.dtype.kind in "iu" and loop[0].kind in "iu":
+        loop = (array.dtype,) * 3  # the sum wraps alike, and a device can then use atomics
     target: Any = managed(array._buffer, key.view_in(array._layout))
     if key.arrays:
         selection = key.selection(target)

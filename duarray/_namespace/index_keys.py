@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections.abc import Sequence
@@ -64,7 +65,8 @@ def _item(item: Any) -> Any:
     if item is None or item is ... or type(item) in (slice, int):
         return item
     if not isinstance(item, (numpy.ndarray, bool, numpy.bool_)) and hasattr(item, "__index__"):
-        return operator.index(item)
+        with contextlib.suppress(TypeError):  # another library's array may be no single number
+            return operator.index(item)
     if type(item) not in (duarray, numpy.ndarray):
         is_array = isinstance(item, numpy.ndarray)
         item = numpy.asarray(item)
@@ -150,7 +152,7 @@ class Key:
             indices.append(Index(flat, axis, None))
         unique = self.lone_mask is not None
         selection = Selection(managed(view._buffer, layout), indices, self.place, unique)
-        if len(selection.shape) > MAX_DIMENSIONS:
+        if len(selection.shape) > MAX_DIMENSIONS or len(indices) + merged >= MAX_DIMENSIONS:
             raise OnHost
         return selection
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -12,7 +13,14 @@ from duarray._memory.layout import is_numeric
 from duarray._namespace import creation, elementwise, nonzero, operands, routines
 from duarray._namespace.array import current_device, device_of, duarray, view_of
 from duarray._namespace.converter import compose_creating
-from duarray._namespace.registry import LIBRARY, OnHost, always, implements
+from duarray._namespace.registry import LIBRARY, OnHost, any_managed, implements
+
+
+def _side_is_long(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """False for a matrix that is sure to be small, which then takes the shortest path."""
+    sizes = [v.size if type(v) is duarray else v for v in (*args, *kwargs.values())]
+    side = max([int(size) for size in sizes if isinstance(size, (int, numpy.integer))], default=0)
+    return creation.is_large(side * side, current_device.get()) or any_managed(args, kwargs)
 
 
 def _diagonal_numbers(rows: Any, columns: Any, k: Any, dtype: Any) -> Any:
@@ -28,7 +36,7 @@ def _diagonal_numbers(rows: Any, columns: Any, k: Any, dtype: Any) -> Any:
     return creation.positions(shape, (-1, 1), device)
 
 
-@implements("eye", when=always)
+@implements("eye", when=_side_is_long)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:  # noqa: N803
     if order == "F":
         return eye(N if M is None else M, N, -operator.index(k), dtype).T.copy("F")
@@ -37,12 +45,12 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C")
     return (_diagonal_numbers(N, M, k, dtype) == k).astype(dtype, copy=False)
 
 
-@implements("identity", when=always)
+@implements("identity", when=_side_is_long)
 def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 
 
-@implements("tri", when=always)
+@implements("tri", when=_side_is_long)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:  # noqa: N803
     return (_diagonal_numbers(N, M, k, dtype) <= k).astype(dtype, copy=False)
 
@@ -51,12 +59,12 @@ def _indices_of(mask: Any) -> tuple[Any, ...]:
     return tuple(nonzero.coordinates(nonzero.true_positions(mask), mask.shape))
 
 
-@implements("tril_indices", how=LIBRARY, when=always)
+@implements("tril_indices", how=LIBRARY, when=_side_is_long)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
     return _indices_of(_diagonal_numbers(n, m, k, bool) <= k)
 
 
-@implements("triu_indices", how=LIBRARY, when=always)
+@implements("triu_indices", how=LIBRARY, when=_side_is_long)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
     return _indices_of(_diagonal_numbers(n, m, k, bool) >= k)
 
@@ -67,7 +75,7 @@ def _numeric(value: Any) -> Any:
     return value
 
 
-@implements("diagflat", when=always)
+@implements("diagflat", when=_side_is_long)
 def diagflat(v: Any, k: Any = 0) -> Any:
     v, k = _numeric(v), operator.index(k)
     side, device = v.size + abs(k), device_of(v)
@@ -79,7 +87,7 @@ def diagflat(v: Any, k: Any = 0) -> Any:
     return matrix
 
 
-@implements("diag", when=always)
+@implements("diag", when=_side_is_long)
 def diag(v: Any, k: Any = 0) -> Any:
     if _numeric(v).ndim not in (1, 2):
         raise OnHost  # NumPy has the error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -29,7 +30,7 @@ from duarray._namespace import (
 from duarray._namespace.array import device_of, duarray, managed, view_of
 from duarray._namespace.fallback import run_on_host
 from duarray._namespace.joining import Store, stretch
-from duarray._namespace.registry import VIEW, OnHost, always, implements
+from duarray._namespace.registry import VIEW, OnHost, implements
 
 
 @functools.lru_cache(4096)
@@ -101,24 +102,29 @@ def _replicated(a: Any, copies: Shape, *, whole: bool) -> Any:
     return managed(copy._buffer, layouts.packed(a.dtype, shape))
 
 
-@implements("tile", when=always)
+def _may_be_many(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """False where an array and plain counts are sure to make a small result."""
+    if len(args) < 2 or type(args[0]) is not duarray or args[0]._plain is None:
+        return True
+    counts = args[1] if type(args[1]) is tuple else args[1:2]
+    if any(type(count) is not int for count in counts):
+        return True
+    return creation.is_large(args[0].size * math.prod(counts), device_of(args[0]))
+
+
+@implements("tile", when=_may_be_many)
 def tile(A: Any, reps: Any) -> Any:  # noqa: N803
     a, copies = _numeric(A), creation.as_shape(reps)
-    if a._plain is not None and not creation.is_large(a.size * math.prod(copies), device_of(a)):
-        raise OnHost
     if all(count == 1 for count in copies):
         return mirror.ours(numpy.array)(a, ndmin=len(copies))
     a = a[(*[None] * (len(copies) - a.ndim), ...)]
     return _replicated(a, (1,) * (a.ndim - len(copies)) + copies, whole=True)
 
 
-@implements("repeat", "ndarray.repeat", when=always)
+@implements("repeat", "ndarray.repeat", when=_may_be_many)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if type(a) is not duarray and type(repeats) is not duarray:
         raise OnHost
-    if type(repeats) is int and a._plain is not None:
-        if not creation.is_large(a.size * repeats, device_of(a)):
-            raise OnHost
     a, counts = operands.array_operand(a), taking.as_integers(repeats, "safe")
     a, axis = taking.along_axis(a, axis)
     if counts.ndim > 1 or counts.size not in (1, a.shape[axis]) or not a.size:

@@ -15,7 +15,6 @@ import cupy
 import numpy
 
 from duarray.backend import Op
-from duarray_cupy._compiler import headers
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._parameters import DType, stored_type, value_type
 from duarray_cupy._routines.addressing import PRELUDE, axes_of, launch
@@ -23,7 +22,8 @@ from duarray_cupy._routines.table import routine
 from duarray_cupy._writer import spell
 
 SOURCE = Template("""\
-${includes}
+#include "complex.cuh"
+
 namespace duarray {
 
 ${prelude}
@@ -124,6 +124,9 @@ extern "C" __global__ void accumulate(const Job job) {
             return j >= 0 && j < job.count && job.places[job.order[j]] == place;
         };
         if (in_run(first - 1)) continue;
+        index_t last = first, jump = 1;
+        for (; in_run(last + jump); jump *= 2) last += jump;
+        while (jump /= 2) last += in_run(last + jump) ? jump : 0;
         Cell cell = cell_at(job, place, column);
         const auto take = [&](Value value) {
             const ${left_type} left = ${left};
@@ -132,14 +135,14 @@ extern "C" __global__ void accumulate(const Job job) {
             store(cell, ${stored});
         };
         index_t j = first;
-        for (; in_run(j + DEPTH - 1); j += DEPTH) {
+        for (; j + DEPTH - 1 <= last; j += DEPTH) {
             Value batch[DEPTH];
 #pragma unroll
             for (int k = 0; k < DEPTH; ++k) batch[k] = value_at(job, job.order[j + k], column);
 #pragma unroll
             for (int k = 0; k < DEPTH; ++k) take(batch[k]);
         }
-        for (; in_run(j); ++j) take(value_at(job, job.order[j], column));
+        for (; j <= last; ++j) take(value_at(job, job.order[j], column));
         cell_at(job, place, column) = cell;
     }
 }
@@ -151,11 +154,7 @@ CLAIMS_PER_INDEX = 2
 
 @functools.cache
 def source_of(kernel: str, cell: str, value: str) -> str:
-    # An op's spelling may call anything in the prelude.
-    includes = "".join([f'#include "{name}"\n' for name in headers()])
-    return SOURCE.substitute(
-        includes=includes, prelude=PRELUDE, cell=cell, value=value, kernel=kernel
-    )
+    return SOURCE.substitute(prelude=PRELUDE, cell=cell, value=value, kernel=kernel)
 
 
 def bits_type(itemsize: int) -> str:
