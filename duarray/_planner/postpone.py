@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence, Set
 
 from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.estimates import own_cost
-from duarray._planner.signature import EMPTY, Signature
+from duarray._planner.signature import EMPTY, GATHER, REDUCE, Signature
 
 MAX_POSTPONED = 32
 CHEAP_TO_REPEAT = 4
@@ -75,7 +75,8 @@ def postponed(
         loaded, size = sum(inputs.values()), node.out.capacity
         as_small = observing and loaded <= size and inputs.keys() <= live
         cheap = sum(map(own_cost, nodes)) <= CHEAP_TO_REPEAT
-        if buffer in fleeting or (cheap and (4 * loaded <= size or as_small)):
+        elementwise = not any(node.work.kind in (REDUCE, GATHER) for node in nodes)
+        if (buffer in fleeting and elementwise) or (cheap and (4 * loaded <= size or as_small)):
             staying[buffer] = {node.entry for node in nodes}
             room -= len(nodes)
     return staying

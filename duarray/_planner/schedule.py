@@ -192,7 +192,10 @@ class Schedule:
             return change
         if per_row and not group.inner:
             return change._replace(sweep=True)
-        return change if math.prod(extents) <= SHORT_REDUCTION else None
+        # A thread that walks a row of its own reads memory badly, unless the row is computed.
+        source = node.reads[0].source
+        streams = row is not None and not (source and self._estimates.expands(source))
+        return change if math.prod(extents) <= SHORT_REDUCTION and not streams else None
 
     def _has_rows(self, group: Group, row_axes: tuple[int, ...]) -> bool:
         """Whether whole rows are a fair unit of work: many of them, each short and compact."""
