@@ -1,4 +1,5 @@
 """Counts, histograms, interpolation and convolution."""
+# ruff: noqa: B023 - `check` runs each program at once
 
 import numpy
 import pytest

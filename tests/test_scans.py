@@ -1,4 +1,5 @@
 """Running totals and differences."""
+# ruff: noqa: B023 - `check` runs each program at once
 
 import numpy
 import pytest

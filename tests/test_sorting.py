@@ -1,4 +1,5 @@
 """Sorts, searches and sets."""
+# ruff: noqa: B023 - `check` runs each program at once
 
 import inspect
 

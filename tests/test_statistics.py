@@ -1,4 +1,5 @@
 """The arguments of reductions, and the statistics and comparisons that are built on them."""
+# ruff: noqa: B023 - `check` runs each program at once
 
 import numpy
 import pytest
@@ -55,8 +56,12 @@ def test_nan_forms(device, name):
 
 @pytest.mark.parametrize("name", ["nanmax", "nanmean", "nanmedian"])
 def test_a_slice_of_nans_warns(device, name):
-    with pytest.warns(RuntimeWarning, match="slice"):
-        getattr(duarray, name)(duarray.full((3, 9), numpy.nan), 1)
+    counts = []
+    for np in (duarray, numpy):
+        with pytest.warns(RuntimeWarning, match="slice") as caught:
+            getattr(np, name)(np.full((3, 9), numpy.nan), 1)
+        counts.append(len(caught))
+    assert counts[0] == counts[1]
 
 
 @pytest.mark.parametrize("dtype", "?BefD")
@@ -152,6 +157,9 @@ PROGRAMS = [
     lambda np, x: np.quantile(x.reshape(2, 4, 4).T, [0.1, 0.6], 1),
     lambda np, x: np.quantile(x.astype("i"), 1),
     lambda np, x: np.quantile(x, 0.5, 0, np.zeros(8)),
+    lambda np, x: np.nanquantile(x.astype("i"), [0.1, 0.6], 1),
+    lambda np, x: np.nanmedian(x.reshape(2, 4, 4).transpose(2, 0, 1), 2),
+    lambda np, x: np.subtract.reduce(x[0, 0, ...]),
     lambda np, x: np.quantile(x, 1.5),
     lambda np, x: np.quantile(x, 0.5, method="guess"),
     lambda np, x: np.quantile(x, [0, 0.4, 1], 1, method="inverted_cdf", weights=np.arange(8)),

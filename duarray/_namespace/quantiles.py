@@ -28,7 +28,7 @@ def _sorted_lanes(a: Any, axis: int | None) -> Any:
 def _valid_counts(lanes: Any) -> Any:
     """How many elements of each lane are not NaN, but at least one. It keeps the last axis."""
     counts = (~np.isnan(lanes)).sum(-1, keepdims=True)
-    if not counts.all():
+    for _ in range((counts == 0).sum()):
         _events.warn("All-NaN slice encountered", RuntimeWarning)
     return np.maximum(counts, 1)
 
@@ -100,6 +100,7 @@ def _quantile_function(*, skips_nans: bool) -> Callable[..., Any]:
             found = _quantiles(a, q, axis, method, weak_q, skips_nans=skips_nans)
         else:
             found = _weighted(a, q, weights, axis, skips_nans=skips_nans)
+        found = packed(found) if skips_nans else found  # there NumPy fills lane by lane
         result = np.moveaxis(found, -1, 0).reshape(q.shape + found.shape[:-1])
         if weights is not None and out is None:
             return owning(packed(result))  # an array even if it is 0-d
@@ -139,10 +140,13 @@ def _median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = F
     middle = lanes[..., (count - 1) // 2 : count // 2 + 1].mean(-1, keepdims=True)
     if lanes.dtype.kind in "fc":
         middle = np.where(np.isnan(lanes[..., -1:]), lanes[..., -1:], middle)
-    result = middle[..., 0]
-    if result.ndim > 1:  # NumPy lays it out as the other axes are
-        result = np.full_like(np.moveaxis(a, axis, -1)[..., 0], result, result.dtype)
-    return _delivered(result, out)
+    return _delivered(_laid_out_like(a, axis, middle[..., 0]), out)
+
+
+def _laid_out_like(a: Any, axis: Any, result: Any) -> Any:
+    if result.ndim < 2:
+        return result
+    return np.full_like(np.moveaxis(a, axis, -1)[..., 0], result, result.dtype)
 
 
 def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False) -> Any:
@@ -153,7 +157,8 @@ def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool 
     low, high = (np.take_along_axis(lanes, n // 2, -1) for n in (counts - 1, counts))
     wide = numpy.promote_types(a.dtype, "f")  # as `mean` sums float16
     between = (np.add(low, high, dtype=wide) / 2).astype(a.dtype)
-    return _delivered(np.where(counts % 2 == 1, low, between)[..., 0], out)
+    middle = np.where(counts % 2 == 1, low, between)
+    return _delivered(_laid_out_like(a, axis, middle[..., 0]), out)
 
 
 REPLACEMENTS.update(

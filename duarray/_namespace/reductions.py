@@ -152,6 +152,8 @@ def reduce(
     elementwise.warn_if_complex(array.dtype, result)
     start = None if initial is NO_VALUE or initial is None else _start(ufunc, initial, result)
     if op.identity is None:
+        if not array.ndim:
+            raise OnHost  # there is nothing to combine
         if len(axes) > 1:
             ufunc.reduce(numpy.ones((1, 1), result), None)  # raises, unless any order will do
         if masks or len(axes) != 1:
