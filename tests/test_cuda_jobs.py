@@ -1,4 +1,4 @@
-"""The hand-written kernels for scans, counts, searches and convolution compile, with no GPU."""
+"""The hand-written kernels for scans, counts, sorts and convolution compile, with no GPU."""
 
 import numpy
 import pytest
@@ -27,6 +27,7 @@ JOBS = [
         for ufunc, given, result in SCANS
     ],
     *[Job("count", "count_values", (kind,), 1024) for kind in ("boolean", "long long")],
+    *[Job("sort", "sort_rows", (kind, "4096"), 512) for kind in ("signed char", "long long")],
     Job("count", "sum_runs", ("unsigned char",)),
     *[Job("search", "search_sorted", (kind,)) for kind in ("boolean", "half", "complex<float>")],
     Job("search", "interpolate", ("double",)),

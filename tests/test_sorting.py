@@ -19,6 +19,13 @@ def test_stable_sorts(device, dtype):
         check(lambda np: np.argsort(np.array(values), axis, stable=True))
 
 
+@pytest.mark.parametrize("shape", [(9000, 1), (5000, 3), (70, 64), (3, 4096), (3, 4097), (50_001,)])
+@pytest.mark.parametrize("dtype", "bHLf")
+def test_rows_of_each_length(device, shape, dtype):
+    values = awkward(shape, dtype)
+    check(lambda np: [f(np.array(values), stable=True) for f in (np.sort, np.argsort)])
+
+
 @pytest.mark.parametrize("dtype", "efd")
 def test_the_default_sort(device, dtype):
     values = awkward((5, 3000), dtype)
