@@ -33,7 +33,24 @@ def special_values(dtype):
         return numpy.array([v for v in values if info.min <= v <= info.max], dtype)
     info = numpy.finfo(dtype)
     overflow = numpy.log(info.max)
-    sizes = [0, 1, numpy.inf, 2, 0.5, 3, 1.5, 2.5, 4, 10, 25, 99, 100, 0.1, numpy.pi / 2, numpy.pi]
+    sizes = [
+        0.0,
+        1,
+        numpy.inf,
+        2,
+        0.5,
+        3,
+        1.5,
+        2.5,
+        4,
+        10,
+        25,
+        99,
+        100,
+        0.1,
+        numpy.pi / 2,
+        numpy.pi,
+    ]
     sizes += [info.max, info.tiny, info.smallest_subnormal, info.eps, 1 + info.eps, 1 - info.epsneg]
     sizes += [overflow - 1, overflow + 0.25, 1.5 * overflow, 1 / info.eps, info.tiny**0.5]
     return numpy.array([numpy.nan, *[sign * size for size in sizes for sign in (1, -1)]], dtype)
@@ -154,6 +171,7 @@ def _agrees(op, got, want, operands):
         base, exponent = operands
         angle = abs(exponent * numpy.log(base))
         lost = (angle * info.eps > 0.01) & numpy.isfinite(base) & numpy.isfinite(exponent)
+        agrees |= (got == 0) & (want == 0) & ~numpy.isfinite(angle)  # signs that C leaves open
         agrees |= lost & (base != 0) & (numpy.isnan(got) == numpy.isnan(want))
     if op.name == "arccosh" and want.dtype.kind == "c":
         # For 0 + NaN j, some builds of NumPy have C99's NaN and others C17's pi / 2, as we do.

@@ -86,6 +86,29 @@ def test_every_row_that_reduces(strict, dtype):
     loops.check_every_reduction(dtype)
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_whole_results_are_exact(device, dtype):
+    n = numpy.arange(1.0, 201)
+    k, digits = n - 100, n % 11
+    cases = [
+        ("log2", [2**k], k),
+        ("log10", [10**digits], digits),
+        ("cbrt", [n**3], n),
+        ("hypot", [3 * n, 4 * n], 5 * n),
+        ("exp2", [k], numpy.ldexp(1.0, k.astype(int))),
+        ("power", [n * 0 + 2, k], numpy.ldexp(1.0, k.astype(int))),
+        ("power", [n * 0 + 10, -digits], 1 / 10 ** digits.astype(int)),
+        ("power", [n * 0 + 10, digits], 10 ** digits.astype(int)),
+        ("power", [n * n, n * 0 + 0.5], n),
+    ]
+    for name, operands, exact in cases:
+        got = getattr(duarray, name)(*[duarray.array(x.astype(dtype)) for x in operands])
+        # NumPy's own vector loops miss a few of these, and there either answer will do.
+        want = getattr(numpy, name)(*[x.astype(dtype) for x in operands])
+        got = duarray.asnumpy(got)
+        assert ((got == exact.astype(dtype)) | (got == want)).all(), name
+
+
 @each_dtype
 def test_every_cast(strict, dtype):
     loops.check_every_cast(dtype)

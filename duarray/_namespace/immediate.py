@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.buffer import HOST, SYNCED, WRITE
 from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, duarray
+from duarray._namespace.nearby import window
 from duarray._namespace.operands import broadcast_shapes
 from duarray._namespace.shortcuts import NUMBERS
-from duarray._tape import tape
 
 
 def at_hand(values: Sequence[Any], *, writes_last: bool = False) -> list[Any] | None:
@@ -26,17 +25,13 @@ def at_hand(values: Sequence[Any], *, writes_last: bool = False) -> list[Any] | 
         if kind is duarray:
             real = value._small
             if real is None:
-                if value._plain is not None:
+                if value._plain is not None or value._buffer.device is not PLAIN_DEVICE:
                     return None
-                buffer, layout = value._buffer, value._layout
-                if (
-                    layout.size >= MIN_SIZE
-                    or (buffer.state is not HOST and buffer.state is not SYNCED)
-                    or buffer.device is not PLAIN_DEVICE
-                    or tape.is_pending(buffer, readers_too=writes_last and value is values[-1])
-                ):
+                if value._layout.size >= MIN_SIZE:
                     return None
-                real = layout.over(buffer.host)
+                real = window(value, writes_last and value is values[-1])
+                if real is None:
+                    return None
         elif kind in NUMBERS:
             reals.append(value)
             continue
@@ -48,13 +43,7 @@ def at_hand(values: Sequence[Any], *, writes_last: bool = False) -> list[Any] | 
         if real.shape not in shapes:
             shapes.append(real.shape)
             work *= real.size
-    if work >= MIN_SIZE and not _broadcast_is_small(shapes):
-        return None
-    if writes_last and type(target := values[-1]) is duarray and target._plain is None:
-        if not target._layout.writeable:
-            return None
-        target._buffer.acquire(None, WRITE)
-    return reals
+    return reals if work < MIN_SIZE or _broadcast_is_small(shapes) else None
 
 
 def _broadcast_is_small(shapes: list[tuple[int, ...]]) -> bool:

@@ -86,6 +86,9 @@ class Ufunc:
         self._arity = real.nin if real in ROWS and real.nout == 1 else 0
         self._unary = shortcuts.unary(real, lambda x, learned: call(real, (x,), {}, learned))
         self._binary = shortcuts.binary(real, lambda x, y, learned: call(real, (x, y), {}, learned))
+        self._reflected = shortcuts.binary(
+            real, lambda y, x, learned: call(real, (x, y), {}, learned), reflected=True
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if args and type(args[0]) is duarray:
@@ -96,6 +99,8 @@ class Ufunc:
                     return self._binary(args[0], args[1])
         elif not kwargs and shortcuts.NUMBERS.issuperset(map(type, args)):
             return self._real(*args)
+        elif not kwargs and self._arity == 2 == len(args) and type(args[1]) is duarray:
+            return self._reflected(args[1], args[0])
         return call(self._real, args, kwargs)
 
     def reduce(self, *args: Any, **kwargs: Any) -> Any:

@@ -108,6 +108,13 @@ def _log1p_terms(result: Any, z: Any) -> Any:
     return numpy.maximum(abs(result), abs(z.imag) > 1e-9)
 
 
+def _next_half() -> str:
+    """Between two float16 zeros, some versions of NumPy give the first and others the second."""
+    zero = numpy.float16(0)
+    tie = "{1}" if numpy.signbit(numpy.nextafter(zero, -zero)) else "{0}"
+    return f"{{0}} == {{1}} ? {tie} : next_half({{0}}, {{1}})"
+
+
 def _comparison(ufunc: numpy.ufunc, symbol: str) -> Op:
     # C++ would convert a negative int64 to uint64 before comparing the two.
     return Op(ufunc, {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"})
@@ -185,7 +192,7 @@ OPS = (
     Op(numpy.frexp, {"f": "mantissa_of({0})"}, cost=MODERATE),
     Op(numpy.frexp, {"f": "exponent_of({0})"}, cost=MODERATE, output=1),
     Op(numpy.ldexp, {"f": "times_power_of_two({0}, {1})"}, cost=MODERATE),
-    Op(numpy.nextafter, {"e": "next_half({0}, {1})", "f": "nextafter({0}, {1})"}, cost=MODERATE),
+    Op(numpy.nextafter, {"e": _next_half(), "f": "nextafter({0}, {1})"}, cost=MODERATE),
     Op(numpy.spacing, {"e": "half_spacing({0})", "f": "spacing({0})"}, cost=MODERATE),
     Op(numpy.deg2rad, {"f": "radians({0})"}),
     Op(numpy.radians, {"f": "radians({0})"}),
@@ -226,12 +233,18 @@ OPS = (
         cost=COSTLY,
     ),
     _maths(numpy.log, "log", 4, 6),
-    _maths(numpy.log2, "log2", 4, 8),
-    _maths(numpy.log10, "log10", 4, 8),
+    Op(numpy.log2, {"f": "exact_log2({0})", "c": "log2({0})"}, ulps=4, complex_ulps=8, cost=COSTLY),
+    Op(
+        numpy.log10,
+        {"f": "exact_log10({0})", "c": "log10({0})"},
+        ulps=4,
+        complex_ulps=8,
+        cost=COSTLY,
+    ),
     Op(
         numpy.log1p, {"fc": "log1p({0})"}, ulps=4, complex_ulps=6, ulps_of=_log1p_terms, cost=COSTLY
     ),
-    _maths(numpy.cbrt, "cbrt", 4),
+    _maths(numpy.cbrt, "exact_cbrt", 4),
     _maths(numpy.sin, "sin", 4, 8),
     _maths(numpy.cos, "cos", 4, 8),
     _maths(numpy.tan, "tan", 6, 16),
@@ -239,7 +252,7 @@ OPS = (
     _maths(numpy.arccos, "acos", 4, 10),
     _maths(numpy.arctan, "atan", 4, 10),
     _maths(numpy.arctan2, "atan2", 6),
-    Op(numpy.hypot, {"f": "hypot({0}, {1})"}, ulps=4, cost=COSTLY, identity="0"),
+    Op(numpy.hypot, {"f": "exact_hypot({0}, {1})"}, ulps=4, cost=COSTLY, identity="0"),
     _maths(numpy.sinh, "sinh", 4, 8),
     _maths(numpy.cosh, "cosh", 4, 8),
     _maths(numpy.tanh, "tanh", 4, 16),

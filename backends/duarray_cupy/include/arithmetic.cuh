@@ -104,20 +104,23 @@ template <class T> T integer_power(T base, T exponent) {
 template <class T> T power(T x, T exponent) {
     const T size = fabs(x);
     if (size > T(1e-9) && size < T(1e9)) {
+        if (exponent == 1) return x;
         if (exponent == 2) return x * x;
         if (exponent == 3) return x * x * x;
         if (exponent == 4) return (x * x) * (x * x);
         if (exponent == -2) return 1 / (x * x);
+        if (exponent == T(0.5)) return sqrt(x);
         if (exponent == T(-0.5)) return 1 / sqrt(x);
         if (exponent == T(1.5)) return x * sqrt(x);
         if (exponent == T(-1.5)) return 1 / (x * sqrt(x));
     }
     // CUDA's pow may be an ulp off even where the result is exact, as 10.0 ** 2 is.
+    if (x == 2) return exp2(exponent);
     const T result = pow(x, exponent);
-    if (exponent > 0 && exponent <= 64 && exponent == rint(exponent) && x == rint(x)) {
-        if (x != 0 && fabs(result) < T(sizeof(T) == 4 ? 0x1p24 : 0x1p53)) {
-            return T(integer_power((long long)x, (long long)exponent));
-        }
+    const bool fits = fabs(result) < T(0x1p62) && fabs(result) > T(0x1p-62);
+    if (fits && exponent == rint(exponent) && fabs(exponent) <= 64 && x == rint(x) && size < T(0x1p62)) {
+        const long long whole = integer_power((long long)x, (long long)fabs(exponent));
+        return exponent < 0 ? T(1.0 / whole) : T(whole);
     }
     return result;
 }
@@ -138,6 +141,35 @@ template <class T> T logaddexp(T a, T b) {
 
 template <class T> T logaddexp2(T a, T b) {
     return a == b ? a + 1 : (a > b ? a : b) + T(LOG2_E) * log1p(exp2(-fabs(a - b)));
+}
+
+// Programs truncate these to count bits and digits, so a whole result must be exactly whole.
+// CUDA's are not, for log2 in double and for the other two in float.
+template <class T> bool is_nearly_whole(T x) { return fabs(x - rint(x)) <= fabs(x) * T(1e-6); }
+
+template <class T> T exact_log2(T x) {
+    int exponent;
+    return frexp(x, &exponent) == T(0.5) ? T(exponent - 1) : log2(x);
+}
+
+template <class T> T exact_log10(T x) {
+    const T result = log10(x);
+    return sizeof(T) == 4 && is_nearly_whole(result) ? T(log10(double(x))) : result;
+}
+
+template <class T> T exact_cbrt(T x) {
+    const T result = cbrt(x);
+    return sizeof(T) == 4 && is_nearly_whole(result) ? T(cbrt(double(x))) : result;
+}
+
+// CUDA's hypot misses whole results, and overflows beside the largest double. At moderate sizes,
+// a Newton step on the exact residual rounds it correctly.
+template <class T> T exact_hypot(T a, T b) {
+    const T x = fabs(a) > fabs(b) ? fabs(a) : fabs(b), y = fabs(a) > fabs(b) ? fabs(b) : fabs(a);
+    if (y < x * T(0x1p-27)) return x;
+    const T size = hypot(x, y), x2 = x * x, size2 = size * size;
+    if (!(size > T(1e-9) && size < T(1e18))) return size;
+    return size + (fma(y, y, x2 - size2) + (fma(x, x, -x2) - fma(size, size, -size2))) / (2 * size);
 }
 
 template <class T> T fractional_part(T x) { return copysign(isinf(x) ? T(0) : x - trunc(x), x); }
@@ -161,9 +193,9 @@ template <class T, class Count> T times_power_of_two(T x, Count count) {
 // The step away from zero, or up from either zero. It is NaN for an infinity.
 template <class T> T spacing(T x) { return nextafter(x, x < 0 ? -infinity<T>() : infinity<T>()) - x; }
 
+// The two operands differ.
 template <class T> T next_half(T x, T towards) {
     if (x != x || towards != towards) return x + towards;
-    if (x == towards) return x;
     if (x == 0) return copysign(T(0x1p-24), towards);
     half next = to_half(x);
     next.bits += (x < towards) == (x > 0) ? 1 : -1;

@@ -59,7 +59,7 @@ template <class T> T fabs(complex<T> a) {
 }
 
 template <class T> complex<T> sign(complex<T> a) {
-    const T size = hypot(a.re, a.im);
+    const T size = exact_hypot(a.re, a.im);
     if (size == 0) return {0, 0};
     if (!isinf(size)) return {a.re / size, a.im / size};
     if (!isinf(a.re)) return {0, T(a.im > 0 ? 1 : -1)};

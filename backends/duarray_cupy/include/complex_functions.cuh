@@ -17,13 +17,7 @@ template <class T> T smaller_part(complex<T> z) { return fmin(fabs(z.re), fabs(z
 // An odd circular function is its hyperbolic twin with the parts swapped before and after.
 template <class T> complex<T> swapped(complex<T> z) { return {z.im, z.re}; }
 
-// `hypot` and a Newton step on the exact residual, which round correctly at moderate sizes.
-template <class T> T modulus(complex<T> z) {
-    const T size = hypot(z.re, z.im), x = larger_part(z), y = smaller_part(z);
-    if (!(size > T(1e-9) && size < T(1e9))) return size;
-    const T x2 = x * x, size2 = size * size;
-    return size + (fma(y, y, x2 - size2) + (fma(x, x, -x2) - fma(size, size, -size2))) / (2 * size);
-}
+template <class T> T modulus(complex<T> z) { return exact_hypot(z.re, z.im); }
 
 // An even power of two that brings z away from overflow and from the subnormals.
 template <class T> T safe_scale(complex<T> z) {
@@ -53,7 +47,7 @@ template <class T> complex<T> log10(complex<T> z) { return scaled(log(z), T(LOG1
 
 // NumPy rounds 1 + z first, and so loses a small real part. This loses the same.
 template <class T> complex<T> log1p(complex<T> z) {
-    return {log(modulus(complex<T>(z.re + 1, z.im))), atan2(z.im, z.re + 1)};
+    return {log(exact_hypot(z.re + 1, z.im)), atan2(z.im, z.re + 1)};
 }
 
 template <class T> complex<T> on_unit_circle(T angle) {
