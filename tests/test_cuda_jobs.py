@@ -36,6 +36,16 @@ JOBS = [
         for kind in ("boolean", "half", "complex<double>")
     ],
     Job("convolve", "convolve", ("signed char", "1")),
+    Job("matrices", "pack_array", ("complex<double>", "boolean")),
+    Job("matrices", "pack_array", ("half", "float")),
+    Job("matrices", "pack_array", ("boolean", "unsigned long long")),
+    *[Job("matrices", "exact_product", (kind,)) for kind in ("boolean", "signed char")],
+    *[
+        Job("matrices", name, (kind,))
+        for name in ("read_pivots", "householder")
+        for kind in ("double", "complex<double>")
+    ],
+    *[Job("pcg64", "unit_draws", (kind,)) for kind in ("float", "double")],
 ]
 
 

@@ -4,7 +4,6 @@ import numpy
 import pytest
 
 import duarray
-from duarray._memory.devices import services
 from matrices import LAYOUTS, laid_out, operand, tolerance, values
 from oracle import check
 
@@ -183,22 +182,6 @@ def test_results_agree_wherever_they_run(mode):
         return np.linalg.solve(a, a[0]), np.linalg.det(a), np.linalg.lstsq(a[:, :4], a[:, 5])
 
     check_each(program, [well_conditioned((9, 9), "d")])
-
-
-@pytest.mark.parametrize(
-    "job",
-    "Packing:D? Packing:ef Packing:?L Packing:FD ExactProduct:? ExactProduct:b Pivots:d Pivots:D "
-    "Reflections:d Reflections:D UnitDraws:f UnitDraws:d".split(),
-)
-def test_hand_written_kernels_compile(job, monkeypatch, tmp_path):
-    pytest.importorskip("cupy", reason="needs CuPy and NVRTC")
-    from duarray_cupy import _compiler
-    from duarray_cupy._routines import jobs
-
-    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    name, chars = job.split(":")
-    source = jobs.source(name, *map(numpy.dtype, chars))
-    assert _compiler.build(source, 90, services).startswith(b"\x7fELF")
 
 
 def test_small_auto_matrices_get_numpys_own_vectors(offloading):

@@ -126,6 +126,16 @@ def test_other_bit_generators(device):
     check_draws(lambda np, g: g.random(20), lambda np: np.random.Generator(np.random.PCG64DXSM(1)))
 
 
+def test_our_arrays_are_seeds(device):
+    for make in (
+        lambda np: np.random.Generator(np.random.PCG64(np.arange(9))),
+        lambda np: np.random.Generator(np.random.Philox(key=np.arange(2))),
+        lambda np: np.random.default_rng(np.random.SeedSequence(entropy=np.arange(9))),
+        lambda np: np.random.RandomState(np.arange(9)),
+    ):
+        check_draws(lambda np, g: g.random(20), make)
+
+
 def test_results_are_our_arrays_on_the_current_device(device):
     generator = duarray.random.default_rng(duarray.arange(9))
     for drawn in (generator.spawn(1)[0].normal(size=3), duarray.random.rand(20)):
@@ -158,6 +168,10 @@ def test_types():
     assert not isinstance(ours, duarray.random.RandomState)
     assert not isinstance(ours, type("Subclass", (duarray.random.Generator,), {}))
     assert duarray.random.default_rng(ours) is ours
+    assert isinstance(ours.bit_generator, duarray.random.PCG64)
+    assert issubclass(duarray.random.PCG64, duarray.random.BitGenerator)
+    subclass = type("Subclass", (duarray.random.PCG64,), {"__module__": __name__})
+    assert type(subclass(duarray.arange(3))) is subclass
 
 
 @pytest.mark.parametrize("make", [duarray.random.default_rng, duarray.random.RandomState])

@@ -18,6 +18,7 @@ from duarray._namespace.array import MIN_SIZE, current_device, duarray, wrap
 from duarray._namespace.fallback import run_on_host
 
 MODULE = "duarray.random"
+_SEEDED = ("SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SIZE_POSITIONS = {"random": 0, "uniform": 2}  # of the draws that a device can make from nothing
 
 
@@ -65,14 +66,23 @@ class _GlobalState:
 
 
 class _LikeItsBase(type):
-    """Our two classes count all of NumPy's generators as their instances."""
+    """Our classes count all instances of NumPy's as their own. Users' subclasses do not."""
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return cls.__subclasscheck__(type(instance))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        wanted = cls.__mro__[1] if cls in (Generator, RandomState) else cls
+        wanted = cls.__mro__[1] if cls.__module__ == MODULE else cls
         return type.__subclasscheck__(wanted, subclass)
+
+
+class _Seeded(_LikeItsBase):
+    """A class that makes NumPy's own objects, whose C code would refuse our arrays as seeds."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        make = cls.__mro__[1] if cls.__module__ == MODULE else super().__call__
+        options = {key: draws.fetched(value) for key, value in kwargs.items()}
+        return make(*map(draws.fetched, args), **options)
 
 
 class Generator(numpy.random.Generator, metaclass=_LikeItsBase):
@@ -126,6 +136,9 @@ def _module_function(name: str) -> Callable[..., Any]:
 def public_names() -> dict[str, Any]:
     """What `duarray.random` has in place of NumPy's."""
     names = {own.__name__: own for own in (Generator, RandomState, default_rng)}
+    for name in _SEEDED:
+        real = getattr(numpy.random, name)
+        names[name] = _Seeded(name, (real,), {"__module__": MODULE, "__doc__": real.__doc__})
     for name in numpy.random.__all__:
         if getattr(getattr(numpy.random, name), "__self__", None) is _GlobalState._twin:
             names[name] = _module_function(name)

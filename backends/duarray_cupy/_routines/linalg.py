@@ -15,11 +15,11 @@ import numpy
 from numpy.linalg import LinAlgError
 
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._routines import jobs
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
     check_library_limit,
     converted,
+    matrix_job,
     new_flag,
     packed,
 )
@@ -129,7 +129,7 @@ class _Lu:
         self.sign, self.determinant = (cupy.empty(a.shape[:-2], dtype) for _ in range(2))
         self.logarithm, self.singular = cupy.empty(a.shape[:-2], numpy.float64), new_flag()
         arrays = factors, swaps, self.sign, self.determinant, self.logarithm, self.singular
-        jobs.launch(gpu, jobs.source("Pivots", dtype), count, [*map(_address, arrays), count, n])
+        matrix_job("read_pivots", dtype).launch(gpu, count, *arrays, count, n)
 
     def solve(self, columns: Any) -> None:
         """Replace right-hand sides, an equal number for each matrix, by the solutions."""
@@ -207,9 +207,9 @@ def _reflect(gpu: Gpu, columns: Any, scales: Any, *, expand: bool) -> None:
     """Factor matrices in place into reflections, or expand reflections into Q."""
     status, dtype = _statuses(columns), columns.dtype
     count, (n, m), k = status.size, columns.shape[-2:], scales.shape[-1]
-    if m * n * k <= MAX_THREAD_QR_STEPS * min(count, jobs.THREADS):
-        fields = [columns.data.ptr, scales.data.ptr, count, m, n, k, expand]
-        jobs.launch(gpu, jobs.source("Reflections", dtype), count, fields)
+    job = matrix_job("householder", dtype)
+    if m * n * k <= MAX_THREAD_QR_STEPS * min(count, job.threads):
+        job.launch(gpu, count, columns, scales, count, m, n, k, expand)
         return
     name, sizes = ("orgqr", (m, n, k)) if expand else ("geqrf", (m, n))
     space = _workspace(name, dtype, *sizes, columns, m, *[scales] * expand)

@@ -9,12 +9,12 @@ import cupy
 import numpy
 
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._routines import jobs
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
     MAX_LIBRARY_INDEX,
     check_library_limit,
     converted,
+    matrix_job,
     packed,
 )
 from duarray_cupy._routines.table import routine
@@ -132,10 +132,10 @@ def _blas_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ..
 
 def _exact_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:
     sums = cupy.zeros(shape, numpy.uint64)
-    threads = count * -(-a.rows // TILE) * -(-b.columns // TILE) * jobs.THREADS
+    threads = count * -(-a.rows // TILE) * -(-b.columns // TILE) * TILE**2
     share = max(MIN_SHARE, a.columns * threads // gpu.resident_threads)
-    fields = [sums.data.ptr, a.array.data.ptr, *a[3:], b.array.data.ptr, *b[3:]]
+    fields = [sums, a.array.data.ptr, *a[3:], b.array.data.ptr, *b[3:]]
     fields += [count, a.rows, a.columns, b.columns, share]
-    source = jobs.source("ExactProduct", a.array.dtype)
-    jobs.launch(gpu, source, threads * -(-a.columns // share), fields)
+    job = matrix_job("exact_product", a.array.dtype)
+    job.launch(gpu, threads * -(-a.columns // share), *fields)
     return sums

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import cupy
@@ -9,11 +10,17 @@ import numpy
 
 from duarray.backend import DeclinedError
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._routines import jobs
+from duarray_cupy._parameters import DType, stored_type
+from duarray_cupy._routines.handwritten import Job
 
 MAX_RANK = 12
 MAX_LIBRARY_INDEX = 2**31 - 1
 BLAS_PREFIX = {"f": "s", "d": "d", "F": "c", "D": "z"}
+
+
+@functools.cache
+def matrix_job(name: str, *dtypes: DType) -> Job:
+    return Job("matrices", name, tuple(map(stored_type, dtypes)))
 
 
 def packed(
@@ -37,10 +44,9 @@ def packed(
     axes = axes[:2] + [axis for axis in axes[2:] if axis[0] > 1]
     if len(axes) > MAX_RANK:
         raise DeclinedError(f"an array has more than {MAX_RANK} axes")
-    fields = [result.data.ptr, array.data.ptr, 0 if not_finite is None else not_finite.data.ptr]
-    fields += [result.size, len(axes), below, above, conjugate]
+    fields = [result, array.data.ptr, not_finite, result.size, len(axes), below, above, conjugate]
     fields += [number for axis in axes for number in axis] + [0] * 3 * (MAX_RANK - len(axes))
-    jobs.launch(gpu, jobs.source("Packing", result.dtype, array.dtype), result.size, fields)
+    matrix_job("pack_array", result.dtype, array.dtype).launch(gpu, result.size, *fields)
     return result
 
 

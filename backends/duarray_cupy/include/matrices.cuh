@@ -1,11 +1,8 @@
-// The steps around cuBLAS and cuSOLVER. Each struct is a kernel's argument, in 8-byte fields.
+// The steps around cuBLAS and cuSOLVER.
 #pragma once
-#include "complex.cuh"
+#include "jobs.cuh"
 
 namespace duarray {
-
-inline long long thread_number() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
-inline long long thread_count() { return (long long)gridDim.x * blockDim.x; }
 
 template <class T> T conjugated(T x) {
     if constexpr (is_complex<T>) return conjugate(x);
@@ -23,7 +20,7 @@ template <class T> T divided(T x, double by) {
 }
 
 // A C-ordered copy. Axes are listed fastest first, and positions from `present` on get zeros.
-template <class To, class From> struct Packing {
+template <class To, class From> struct pack_array {
     static constexpr int max_rank = 12;
     To* to;
     const char* from;
@@ -33,7 +30,7 @@ template <class To, class From> struct Packing {
 
     void run() const {
         using Value = decltype(value_of(To()));
-        for (long long i = thread_number(); i < size; i += thread_count()) {
+        for (long long i = first_item(); i < size; i += item_step()) {
             long long rest = i, offset = 0, past_diagonal = 0;
             bool kept = true;
 #pragma unroll
@@ -58,7 +55,7 @@ template <class To, class From> struct Packing {
 
 // Products of integers or booleans, modulo 2^64. Such sums are the same in any order, so blocks
 // share a long inner axis and meet in atomic additions.
-template <class T> struct ExactProduct {
+template <class T> struct exact_product {
     static constexpr int tile = 16;
     struct Operand { const T* first; long long batch, row, column; };
     unsigned long long* sums;
@@ -93,7 +90,7 @@ template <class T> struct ExactProduct {
 };
 
 // What the diagonal of each LU factorization says about its matrix.
-template <class T> struct Pivots {
+template <class T> struct read_pivots {
     const T* factors;
     const int* swaps;
     T *signs, *determinants;
@@ -102,7 +99,7 @@ template <class T> struct Pivots {
     long long count, n;
 
     void run() const {
-        for (long long matrix = thread_number(); matrix < count; matrix += thread_count()) {
+        for (long long matrix = first_item(); matrix < count; matrix += item_step()) {
             T sign = convert<T>(1);
             double logarithm = 0, smallest = 1e308, largest = 0;
             for (long long i = 0; i < n; ++i) {
@@ -124,12 +121,12 @@ template <class T> struct Pivots {
 };
 
 // Householder's QR with LAPACK's conventions, one thread to each small column-major matrix.
-template <class T> struct Reflections {
+template <class T> struct householder {
     T *matrices, *scales;
     long long count, rows, columns, steps, expands;
 
     void run() const {
-        for (long long matrix = thread_number(); matrix < count; matrix += thread_count()) {
+        for (long long matrix = first_item(); matrix < count; matrix += item_step()) {
             T *const a = matrices + matrix * rows * columns, *const tau = scales + matrix * steps;
             if (expands) expand(a, tau);
             else factor(a, tau);

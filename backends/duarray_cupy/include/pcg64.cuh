@@ -1,5 +1,6 @@
 // NumPy's PCG64 stream. Each thread jumps to its first word, and then over the other threads' words.
 #pragma once
+#include "jobs.cuh"
 
 namespace duarray {
 
@@ -17,7 +18,7 @@ struct Jump {
     Jump twice() const { return {multiply_add(factor, factor, {0, 0}), from(addend)}; }
 };
 
-template <class T> struct UnitDraws {
+template <class T> struct unit_draws {
     T* out;
     long long count, has_spare;
     unsigned long long spare;  // the half of a word that an earlier float32 draw left
@@ -26,8 +27,7 @@ template <class T> struct UnitDraws {
 
     // The number of threads is a power of two.
     void run() const {
-        const long long first = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-        const long long threads = (long long)gridDim.x * blockDim.x;
+        const long long first = first_item(), threads = item_step();
         Wide state = step.from(seed);
         Jump jump = step;
         for (long long bit = 1; bit < threads; bit *= 2, jump = jump.twice()) {
