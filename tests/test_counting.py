@@ -20,16 +20,17 @@ def test_bincount(device, dtype, bins):
 
 
 @pytest.mark.parametrize("size", [1, 32, 33, 1025, 200_000])
-@pytest.mark.parametrize("bins", [1, 5, 3000])
+@pytest.mark.parametrize("bins", [1, 5, 1024, 6144, 9000])
 def test_bincount_with_weights(device, size, bins):
     values, weights = whole_numbers(size, "l", 0, bins), whole_numbers(size, "f", seed=1)
-    check(lambda np: np.bincount(np.array(values), np.array(weights), 3))
+    check(lambda np: np.bincount(np.array(values), np.array(weights), bins))
 
 
-def test_weighted_counts_repeat_their_bits(device):
+@pytest.mark.parametrize("bins", [5, 9000])
+def test_weighted_counts_repeat_their_bits(device, bins):
     values = duarray.array(whole_numbers(300_000, "l", 0, 5))
     weights = duarray.array(numpy.random.default_rng(0).normal(size=300_000))
-    runs = {duarray.asnumpy(duarray.bincount(values, weights)).tobytes() for _ in range(4)}
+    runs = {duarray.asnumpy(duarray.bincount(values, weights, bins)).tobytes() for _ in range(4)}
     assert len(runs) == 1
 
 

@@ -22,13 +22,18 @@ SCANS = [
 ]
 JOBS = [
     *[
-        job_for(name, ROWS[ufunc][0], numpy.dtype(given), numpy.dtype(result))[0]
-        for name in ("scan_rows", "scan_columns")
+        job_for(name, ROWS[ufunc][0], numpy.dtype(given), numpy.dtype(result), in_order)[0]
+        for name, in_order in (
+            ("scan_rows", False),
+            ("scan_columns", False),
+            ("scan_short_rows", True),
+        )
         for ufunc, given, result in SCANS
     ],
     *[Job("count", "count_values", (kind,), 1024) for kind in ("boolean", "long long")],
     *[Job("sort", "sort_rows", (kind, "4096"), 512) for kind in ("signed char", "long long")],
-    Job("count", "sum_runs", ("unsigned char",)),
+    *[Job("count", name, ("unsigned short",)) for name in ("sum_runs", "sum_in_warps")],
+    Job("count", "sum_rows", ("double",)),
     *[Job("search", "search_sorted", (kind,)) for kind in ("boolean", "half", "complex<float>")],
     Job("search", "interpolate", ("double",)),
     *[

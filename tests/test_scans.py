@@ -8,7 +8,18 @@ import duarray
 from awkward_arrays import awkward, whole_numbers, with_nans
 from oracle import DTYPES, check
 
-SHAPES = [(1,), (129,), (2049,), (8193,), (300_001,), (3, 20_001), (70_001, 3), (7, 300, 5)]
+SHAPES = [
+    (1,),
+    (385,),
+    (500, 64),
+    (50, 384),
+    (2049,),
+    (8193,),
+    (300_001,),
+    (3, 20_001),
+    (70_001, 3),
+    (7, 300, 5),
+]
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -51,6 +62,12 @@ def test_ops_whose_order_matters(device, name):
         check(lambda np: getattr(np, name).accumulate(np.array(values), axis))
         check(lambda np: getattr(np, name).reduce(np.array(values), axis, initial=3))
     check(lambda np: getattr(np, name).reduce(np.array(values[0])))
+
+
+@pytest.mark.parametrize("dtype", "efD")
+def test_short_lanes_are_summed_in_numpys_order(device, dtype):
+    values = numpy.random.default_rng(0).normal(size=(100, 90)).astype(dtype)
+    check(lambda np: [np.array(values).cumsum(axis) for axis in (0, 1)])
 
 
 def test_subnormals_and_negative_zeros_survive(device):

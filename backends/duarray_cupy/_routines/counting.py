@@ -16,6 +16,8 @@ from duarray_cupy._routines.table import routine
 CELLS, MAX_COPIES = 12288, 32  # of `count_values`
 THREADS = 1024  # few large blocks, since each ends by adding all its bins to the result
 MIN_VALUES_PER_THREAD = 16
+WARP, MAX_WARPS, WEIGHT_CELLS = 32, 8, 6144  # of `sum_in_warps`
+MAX_WEIGHT_BLOCKS = 512  # the same on every card, as the order of additions then is
 RUN_CHUNK = 32
 
 
@@ -39,6 +41,18 @@ def count_values(gpu: Gpu, values: Any, bins: int) -> Any:
 @routine("sum_weights")
 def sum_weights(gpu: Gpu, keys: Any, weights: Any, bins: int) -> Any:
     """The same with float64 weights."""
+    if bins > WEIGHT_CELLS:
+        return _sum_by_sorting(gpu, keys, weights, bins)
+    threads = WARP * min(WEIGHT_CELLS // bins, MAX_WARPS)
+    blocks = min(keys.size // (threads * MIN_VALUES_PER_THREAD) + 1, MAX_WEIGHT_BLOCKS)
+    partials, sums = (cupy.ndarray(shape, numpy.float64) for shape in ((bins, blocks), (bins,)))
+    job = Job("count", "sum_in_warps", (stored_type(keys.dtype),), threads)
+    job.launch(gpu, blocks * threads, keys, weights, partials, keys.size, bins)
+    Job("count", "sum_rows", ("double",)).launch(gpu, bins * WARP, partials, sums, bins, blocks)
+    return sums
+
+
+def _sum_by_sorting(gpu: Gpu, keys: Any, weights: Any, bins: int) -> Any:
     sums, order = _zeros(bins, numpy.float64), keys.argsort()
     job = Job("count", "sum_runs", (stored_type(keys.dtype),))
     while keys.size > RUN_CHUNK:

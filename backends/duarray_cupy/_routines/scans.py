@@ -21,6 +21,7 @@ TILE, THREADS = 2048, 256  # of `scan_rows`
 ENOUGH_BLOCKS, ENOUGH_THREADS = 2048, 1 << 17
 MIN_TILES_TO_SPLIT = 4
 MIN_COLUMN_CHUNK = 128
+MAX_SHORT_ROW, STAGED_BYTES = 384, 24576  # of `scan_short_rows`
 
 MERGE = Template("""\
 struct Merge {
@@ -29,10 +30,10 @@ struct Merge {
 
 
 @functools.lru_cache(1024)
-def job_for(name: str, op: Op, source: DType, result: DType) -> tuple[Job, DType]:
+def job_for(name: str, op: Op, source: DType, result: DType, in_order: bool) -> tuple[Job, DType]:
     """The kernel, and the dtype of its totals."""
     total = result
-    if op.identity is not None and op.ufunc is numpy.add and result.char in "efF":
+    if not in_order and op.ufunc is numpy.add and result.char in "efF":
         total = numpy.promote_types(result, "d")  # else a sum of positive terms could decrease
     merged = spell(op, total, ("a", "b"), value_type(total))
     if total.char == "e":
@@ -46,7 +47,13 @@ def job_for(name: str, op: Op, source: DType, result: DType) -> tuple[Job, DType
 def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
     """Along the middle one of three axes. An op with no identity is applied strictly in order."""
     outer, length, inner = array.shape
-    by_rows = op.identity is not None and inner == 1 and length > MIN_COLUMN_CHUNK
+    out = cupy.ndarray(array.shape, dtype)
+    if inner == 1 and length <= MAX_SHORT_ROW:
+        job, total = job_for("scan_short_rows", op, array.dtype, dtype, True)
+        rows = STAGED_BYTES // total.itemsize // (length | 1)
+        job.launch(gpu, -(-outer // rows) * THREADS, array, out, None, None, *array.shape, rows, 1)
+        return out
+    by_rows = op.identity is not None and inner == 1
     if by_rows:
         tiles = -(-length // TILE)
         chunk = TILE * max(-(-tiles * outer // ENOUGH_BLOCKS), MIN_TILES_TO_SPLIT)
@@ -55,7 +62,8 @@ def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
     else:
         chunk = length
     chunks = -(-length // chunk)
-    job, total = job_for("scan_rows" if by_rows else "scan_columns", op, array.dtype, dtype)
+    name, in_order = ("scan_rows", False) if by_rows else ("scan_columns", chunks == 1)
+    job, total = job_for(name, op, array.dtype, dtype, in_order)
     threads = outer * chunks * (THREADS if by_rows else inner)
     geometry = outer, length, inner, chunk, chunks
     carries = None
@@ -63,6 +71,5 @@ def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
         totals = cupy.ndarray((outer, chunks, inner), total)
         job.launch(gpu, threads, array, None, totals, None, *geometry)
         carries = accumulate(gpu, totals, op, total)
-    out = cupy.ndarray(array.shape, dtype)
     job.launch(gpu, threads, array, out, None, carries, *geometry)
     return out

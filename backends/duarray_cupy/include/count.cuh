@@ -49,7 +49,70 @@ template <class T> struct count_values {
     }
 };
 
-// Sums the weights of each run of equal keys, without atomics, whose order would vary.
+// Each warp sums weights into bins of its own, and lanes with equal keys take turns. Atomics would
+// be simpler, but their order varies. `partials` has a row for each bin and a column for each block.
+template <class Key> struct sum_in_warps {
+    static constexpr int CELLS = 6144, AHEAD = 4;
+
+    const Key* __restrict__ keys;
+    const double* __restrict__ weights;
+    double* __restrict__ partials;
+    long long size, bins;
+
+    void run() const {
+        __shared__ double cells[CELLS];
+        const int width = bins, warps = blockDim.x / 32, lane = threadIdx.x % 32;
+        for (int cell = threadIdx.x; cell < warps * width; cell += blockDim.x) cells[cell] = 0;
+        __syncthreads();
+        double* const own = cells + threadIdx.x / 32 * width;
+        for (long long start = (first_item() - lane) * AHEAD; start < size; start += item_step() * AHEAD) {
+            int key[AHEAD];
+            double weight[AHEAD];
+#pragma unroll
+            for (int k = 0; k < AHEAD; ++k) {
+                const long long i = start + 32 * k + lane;
+                key[k] = i < size ? keys[i] : 0, weight[k] = i < size ? weights[i] : 0;
+            }
+#pragma unroll
+            for (int k = 0; k < AHEAD; ++k) {
+                unsigned earlier = (1u << lane) - 1;  // narrowed to the lanes with the same key
+                for (int bit = 1; bit < width; bit *= 2) {
+                    const unsigned have_it = __ballot_sync(~0u, key[k] & bit);
+                    earlier &= key[k] & bit ? have_it : ~have_it;
+                }
+                for (int wait = __popc(earlier); __any_sync(~0u, wait >= 0); --wait) {
+                    if (!wait) own[key[k]] += weight[k];
+                    __syncwarp();
+                }
+            }
+        }
+        __syncthreads();
+        for (int bin = threadIdx.x; bin < width; bin += blockDim.x) {
+            double total = 0;
+            for (int warp = 0; warp < warps; ++warp) total += cells[warp * width + bin];
+            partials[(long long)bin * gridDim.x + blockIdx.x] = total;
+        }
+    }
+};
+
+// A warp to each row.
+template <class T> struct sum_rows {
+    const T* __restrict__ in;
+    T* __restrict__ sums;
+    long long rows, length;
+
+    void run() const {
+        for (long long row = first_item() / 32; row < rows; row += item_step() / 32) {
+            T total = 0;
+#pragma unroll 8
+            for (long long i = threadIdx.x % 32; i < length; i += 32) total += in[row * length + i];
+            total = across_lanes(total, 31, nullptr, [](T a, T b) { return a + b; });
+            if (threadIdx.x % 32 == 0) sums[row] = total;
+        }
+    }
+};
+
+// For more bins than that: sums the weights of each run of equal keys.
 //
 // A thread finishes the runs that lie inside its chunk. The first and the last may go on in other
 // chunks, so it passes them to the next round. `order` sorts the first round's keys.

@@ -56,6 +56,37 @@ template <class In, class Out, class Total, class Merge> struct scan_columns : S
     }
 };
 
+// Each block stages `chunk` whole rows in shared memory, where a thread walks each of them.
+template <class In, class Out, class Total, class Merge> struct scan_short_rows : Scan<In, Out, Total> {
+    static constexpr int BYTES = 24576;
+
+    void run() const {
+        const auto [in, out, totals, carries, outer, length, inner, chunk, chunks] = (Scan<In, Out, Total>)*this;
+        __shared__ Total tile[BYTES / sizeof(Total)];
+        const unsigned width = length, padding = ~width & 1;  // an odd stride avoids bank conflicts
+        for (long long top = blockIdx.x * chunk; top < outer; top += gridDim.x * chunk) {
+            const unsigned rows = least(chunk, outer - top), cells = rows * width;
+#pragma unroll 4
+            for (unsigned cell = threadIdx.x; cell < cells; cell += blockDim.x) {
+                tile[cell + cell / width * padding] = convert<Total>(value_of(in[top * length + cell]));
+            }
+            __syncthreads();
+            for (unsigned row = threadIdx.x; row < rows; row += blockDim.x) {
+                Total* const own = tile + row * (width + padding);
+                Total total = own[0];
+#pragma unroll 8
+                for (unsigned k = 1; k < width; ++k) own[k] = total = Merge()(total, own[k]);
+            }
+            __syncthreads();
+#pragma unroll 4
+            for (unsigned cell = threadIdx.x; cell < cells; cell += blockDim.x) {
+                store_total(out[top * length + cell], tile[cell + cell / width * padding]);
+            }
+            __syncthreads();
+        }
+    }
+};
+
 // Each block walks one chunk of a contiguous row, a tile at a time. Chunks are whole tiles.
 template <class In, class Out, class Total, class Merge> struct scan_rows : Scan<In, Out, Total> {
     static constexpr int THREADS = 256, ITEMS = 8, TILE = THREADS * ITEMS;
