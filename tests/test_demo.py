@@ -52,13 +52,12 @@ def test_a_device_that_starts_midway_gets_one_upload_and_one_download(tmp_path):
     code = f"""
         import runpy
         from duarray._settings import settings
-        from duarray._tape import placement
-        settings.backend, placement.START_COST = "sim", 2e8
+        settings.backend = "sim"
         runpy.run_path({str(DEMO)!r}, run_name="__main__")
     """
-    done = run_python(code, "--steps=16", "--output", tmp_path / "out.png")
+    done = run_python(code, "--steps=50", "--output", tmp_path / "out.png")
     assert_one_round_trip(report(done))
-    assert "duarray: step 16 of 16" in done.stderr
+    assert "duarray: step 50 of 50" in done.stderr
     with Image.open(tmp_path / "out.png") as image:
         assert (image.size, image.mode) == ((640, 427), "RGB")
 
