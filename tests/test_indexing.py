@@ -48,7 +48,7 @@ def random_key(rng, shape):
 def random_value(rng, array, key, dtype):
     try:
         shape = numpy.shape(array(numpy)[key(numpy)])
-    except IndexError:
+    except (IndexError, OverflowError):
         shape = ()
     shape = [rng.choice([n, n, n, 1]) for n in shape][rng.choice([0, 0, 0, 1, 9]) :]
     return Strided(rng, values(shape, dtype, rng.randrange(1000)))
@@ -352,14 +352,12 @@ def test_the_kernels_compile():
     from duarray._memory.devices import services
     from duarray.backend._ops import ROWS
     from duarray_cupy import _compiler
-    from duarray_cupy._routines import nonzero, scatter
+    from duarray_cupy._routines import handwritten, nonzero, scatter
 
-    wide, word = scatter.bits_type(16), scatter.bits_type(8)
-    sources = [nonzero.COUNT, nonzero.LIST, scatter.source_of(scatter.CLAIM, "char", "char")]
-    sources += [scatter.source_of(scatter.SCATTER, wide, wide)]
-    sources += [scatter.source_of(scatter.ADD_INTEGERS, word, word)]
+    jobs = [nonzero.COUNT, nonzero.LIST, scatter.adding_job(8)]
+    jobs += scatter.storing_jobs(16, numpy.dtype("u4")) + scatter.storing_jobs(1, numpy.dtype("u8"))
     for cell, loop in ("??", "ee", "bd", "FD"):
         dtypes = (numpy.dtype(loop),) * 3
-        sources.append(scatter.accumulation(ROWS[numpy.add][0], numpy.dtype(cell), dtypes))
-    for source in sources:
-        assert _compiler.build(source, 90, services).startswith(b"\x7fELF")
+        jobs.append(scatter.updating_job(ROWS[numpy.add][0], numpy.dtype(cell), dtypes))
+    for job in jobs:
+        assert _compiler.build(handwritten.source(job), 90, services).startswith(b"\x7fELF")

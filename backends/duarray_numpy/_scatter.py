@@ -14,25 +14,22 @@ import numpy
 from duarray.backend import Op
 
 
-def _opened(target: Any, places: Any, values: Any, rank: int) -> tuple[Any, Any]:
-    """Make the target writeable, and give NumPy's key with the rows that go with it."""
-    target.flags.writeable = True
+def _key(target: Any, places: Any, rank: int) -> Any:
     slots = target.shape[:rank]
-    key = numpy.unravel_index(places.ravel() % math.prod(slots), slots)
-    return key, values.reshape(places.size, *target.shape[rank:])
+    return numpy.unravel_index(places.ravel() % math.prod(slots), slots)
 
 
 def scatter(target: Any, places: Any, values: Any, rank: int, ordered: bool) -> Any:
-    key, rows = _opened(target, places, values, rank)
     if not ordered:  # a GPU keeps any one of the rows that share a place, so keep the wrong one
-        key, rows = tuple([index[::-1].copy() for index in key]), rows[::-1]
-    target[key] = rows
+        places, values = places.ravel()[::-1], values[::-1]
+    target.flags.writeable = True
+    target[_key(target, places, rank)] = values
     return ()
 
 
 def scatter_op(target: Any, places: Any, values: Any, rank: int, op: Op, loop: Any) -> Any:
-    key, rows = _opened(target, places, values, rank)
     assert op.ufunc is not None
+    target.flags.writeable = True
     with numpy.errstate(all="ignore"):
-        op.ufunc.at(target, key, *[rows] * (op.ufunc.nin - 1))
+        op.ufunc.at(target, _key(target, places, rank), *[values] * (op.ufunc.nin - 1))
     return ()

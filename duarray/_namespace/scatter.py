@@ -37,9 +37,8 @@ def store(selection: Selection, values: Any) -> None:
     if math.prod(selection.shape):
         target, rank = _target(selection), len(indices)
         rows = _rows(selection, values)
-        varies = any(rows.strides[: len(selection.picked)])
         places = _places(selection, indices, negatives=rank == 1)
-        ordered = varies and not selection.unique and places.size > 1
+        ordered = bool(rows.strides[0]) and not selection.unique and places.size > 1
         routines.write("scatter", target, [places, rows, rank, ordered], rows.size)
 
 
@@ -64,12 +63,13 @@ def _apart_from(target: duarray, array: Any) -> Any:
 
 
 def _rows(selection: Selection, values: Any) -> Any:
-    """The values at their full shape, with the indices' axes first."""
+    """The values at their full size, as one row for each place."""
     buffer, layout = operands.as_view(_apart_from(selection.view, values))
     shape, start = selection.shape, selection.place
     stop = start + len(selection.picked)
     axes = [*range(start, stop), *range(start), *range(stop, len(shape))]
-    return managed(buffer, layout.broadcast(shape).transposed(axes))
+    rows = managed(buffer, layout.broadcast(shape).transposed(axes))
+    return rows.reshape(-1, *shape[:start], *shape[stop:])
 
 
 def _places(selection: Selection, indices: list[Any], *, negatives: bool) -> Any:
