@@ -192,6 +192,22 @@ def test_a_repeated_call_still_checks_its_number(strict, late):
     check(program)
 
 
+def test_a_number_may_stand_on_the_left(strict):
+    def program(np):
+        x = np.arange(24, dtype="float32")
+        numbers = [numpy.float64(2), numpy.float64(3), numpy.float32(4), 5.0, 6.0, 7, 8]
+        return [
+            (n - y, np.subtract(n, y), numpy.subtract(n, y)) for n in numbers for y in (x, x[:3])
+        ]
+
+    check(program)
+
+
+def test_tiny_matrix_products(host):
+    check(lambda np: [np.array([1, 2]) @ np.array(b) for b in ([3, 4], [[3], [4]])])
+    check(lambda np: np.array([1, 2]) @ np.array([1, 2, 3]))
+
+
 def test_negative_integer_exponents_raise_unless_masked(strict):
     def masked(np):
         x, exponent = np.arange(24), np.arange(24) % 5 - 1

@@ -11,7 +11,7 @@ import numpy
 
 from duarray._memory.layout import DType
 from duarray._namespace import registry, shortcuts, ufunc_calls, ufuncs
-from duarray._namespace.array import described, duarray
+from duarray._namespace.array import MIN_SIZE, described, duarray, plain
 from duarray._namespace.fallback import run_on_host
 from duarray._planner.signature import Signature
 from duarray.backend import DeclinedError
@@ -106,6 +106,11 @@ def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..
 
 def _matmul(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def matmul(self: duarray, other: Any) -> Any:
+        if type(other) is duarray and not reflected:
+            a, b = self._small, other._small
+            if a is not None and b is not None and a.size * b.size < MIN_SIZE:
+                product = a @ b
+                return plain(product) if type(product) is numpy.ndarray else product
         if type(other) in (duarray, numpy.ndarray) or ufuncs.is_foreign(other):
             return ufuncs.call(numpy.matmul, (other, self) if reflected else (self, other), {})
         method = getattr(numpy.ndarray, name)

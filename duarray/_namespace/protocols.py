@@ -89,6 +89,8 @@ def _struct(self: duarray) -> Any:
 def _array_ufunc(
     self: duarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any
 ) -> Any:
+    if method == "__call__" and not kwargs and ufuncs.takes_shortcut(ufunc, inputs):
+        return ufuncs.ours(ufunc)(*inputs)
     if any(map(ufuncs.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
         return NotImplemented
     if method == "__call__":

@@ -25,6 +25,11 @@ def is_foreign(value: Any) -> bool:
     return overrides and kind is not duarray and not issubclass(kind, numpy.ndarray)
 
 
+def takes_shortcut(real: numpy.ufunc, inputs: Sequence[Any]) -> bool:
+    """Whether a call of the real ufunc, as in `numpy.float64(2) * x`, can go to ours as it is."""
+    return real in ROWS and _FAMILIAR.issuperset(map(type, inputs))
+
+
 def call(
     real: numpy.ufunc,
     args: Sequence[Any],
