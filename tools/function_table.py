@@ -6,16 +6,25 @@ from pathlib import Path
 import numpy
 
 import duarray
-from duarray._namespace import mirror, registry
+from duarray._namespace import draws, mirror, registry
+from duarray._namespace.protocols import PROTOCOLS
 from duarray.backend._ops import ROWS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
 FALLS_BACK, NO_DATA = "falls back", "no data"
-MODULES = ("", "linalg", "fft", "random", "lib.stride_tricks")
+MODULES = ("", "linalg", "fft", "lib.stride_tricks")
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
+NO_DRAWS = (
+    "default_rng get_bit_generator get_state seed set_bit_generator set_state spawn test".split()
+)
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
 # Methods that the array type defines for itself, outside the registry.
 OWN_METHODS = {"setflags": NO_DATA, "resize": registry.HOST, "to_device": "transfer"}
+OWN_METHODS |= dict.fromkeys(PROTOCOLS, registry.HOST)
+OPERATORS = {
+    "__getitem__": "With index arrays or masks; slices are views",
+    "__setitem__": "With index arrays; stores into slices fuse",
+}
 
 INTRODUCTION = """\
 # Functions
@@ -30,14 +39,19 @@ tables in the code, and a test fails when it is out of date.
 | device library | Finishes its operands, then calls a routine on the device, or NumPy on the host |
 | host | Runs on the host by its nature, as printing and saving do. Not counted as a fallback |
 | no data | NumPy's own function, or one that touches no array's values |
-| falls back | NumPy does it on the host, after any download, and `profile()` counts the call |
+| transfer | Copies to another device |
+| falls back | NumPy does it on the host. Given a large array, `profile()` counts the call |
 
 A name that is not listed falls back, as does everything in submodules such as `ma`, `strings` and
 `polynomial`. Any function may also fall back for unusual arguments or dtypes; `profile()` then
 gives the reason. Classes and constants are not listed.
 
-A ufunc's note gives the most by which its result may differ from NumPy's, in units in the last
-place (ulps). Without one, the bits are NumPy's.
+An elementwise ufunc's note gives the most by which its result may differ from NumPy's, in units in
+the last place (ulps). Without one, the bits are NumPy's.
+
+Random numbers are NumPy's own for the same seed. `Generator.random` and `Generator.uniform` draw on
+the device with the default bit generator, PCG64. Shuffles and choices draw positions on the host
+and gather on the device. `RandomState`'s methods run as the functions of `numpy.random` do.
 """
 
 
@@ -78,11 +92,25 @@ def method_rows():
         if callable(member) and not name.startswith("_") and hasattr(duarray.duarray, name):
             key = f"ndarray.{name}_in_place" if name in ("sort", "partition") else f"ndarray.{name}"
             yield f"ndarray.{name}", OWN_METHODS.get(name) or registered(key), ""
+    for name, note in OPERATORS.items():
+        yield f"ndarray.{name}", registered(f"ndarray.{name}"), note
+
+
+def random_rows():
+    for path, owner, on_device in (
+        ("random", numpy.random, draws.BY_RANDOM_STATE),
+        ("random.Generator", numpy.random.Generator, draws.BY_GENERATOR),
+    ):
+        for name, member in sorted(vars(owner).items()):
+            if callable(member) and not isinstance(member, type) and name[0] != "_":
+                how = registry.LIBRARY if name in on_device else registry.HOST
+                yield f"{path}.{name}", NO_DATA if name in NO_DRAWS else how, ""
 
 
 def sections():
     """Each section's title and its rows: a name, how it runs, and a note."""
     found = {f"numpy.{path}".rstrip("."): list(module_rows(path)) for path in MODULES}
+    found["numpy.random"] = list(random_rows())
     found["Array methods"] = list(method_rows())
     found["Ufunc methods"] = [(f"ufunc.{m}", registered(f"ufunc.{m}"), "") for m in UFUNC_METHODS]
     return found
