@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import warnings
@@ -40,6 +41,7 @@ def _user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+@functools.lru_cache(1024)
 def _is_library(filename: str) -> bool:
     if filename.startswith(_LIBRARY_FOLDERS):
         return os.path.basename(os.path.dirname(filename)) != "tests"

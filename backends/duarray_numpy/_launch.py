@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -43,27 +43,26 @@ class TiledKernel:
         self.kernel, self.services = kernel, services
         self._tiling = Tiling(kernel, services.threads)
         self._windows = [(n, s) for n, s in enumerate(kernel.steps) if type(s) is Window]
-        self._programs: dict[tuple[Any, ...], Program] = {}
+        self._programs: dict[Hashable, Program] = {}
 
     def __call__(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
         tiling = self._tiling
-        boxes = iter(list(tiling.boxes()))
+        tiles = iter(list(tiling.tiles()))
         partials: Partials = {}
 
         def work() -> None:
-            _Worker(self, memories, scalars).run(boxes, partials if tiling.split else None)
+            _Worker(self, memories, scalars).run(tiles, partials if tiling.split else None)
 
         self.services.run_together(work, tiling.count)
         if tiling.split:
             self._finish(partials, memories, scalars)
 
-    def program(self, box: Box, given: Mapping[int, Load] | None) -> Program:
-        windows = {number: _clip(step, box) for number, step in self._windows}
-        key = (box[1], given is None, *windows.values())
+    def program(self, box: Box, key: Hashable, given: Mapping[int, Load] | None) -> Program:
         program = self._programs.get(key)
         if program is None:
             if len(self._programs) >= MAX_PROGRAMS:
                 self._programs.clear()
+            windows = {number: _clip(step, box) for number, step in self._windows}
             partial = self._tiling.split and given is None
             program = self._programs[key] = Program(
                 self.kernel, self._tiling.order, box[1], windows, partial=partial, given=given
@@ -95,7 +94,7 @@ class TiledKernel:
             given[number] = Load(step.dtype, len(memories) + len(extra), 0, moving)
             extra.append(total.reshape(-1).view(numpy.uint8))
         everything = ((0,) * len(kernel.shape), kernel.shape)
-        _Worker(self, [*memories, *extra], scalars).run(iter([everything]), None, given)
+        _Worker(self, [*memories, *extra], scalars).run(iter([(everything, None)]), None, given)
 
 
 def _clip(window: Window, box: Box) -> Region | None:
@@ -128,14 +127,14 @@ class _Worker:
 
     def run(
         self,
-        boxes: Iterator[Box],
+        tiles: Iterator[tuple[Box, Hashable]],
         partials: Partials | None,
         given: Mapping[int, Load] | None = None,
     ) -> None:
         memories, ndarray, multiply = self._memories, numpy.ndarray, operator.mul
         with numpy.errstate(all="call", call=self._on_float_error):
-            for box in boxes:
-                program = self._owner.program(box, given)
+            for box, key in tiles:
+                program = self._owner.program(box, key, given)
                 slots = self._bound.get(program) or self._bind(program)
                 origin, fetch = box[0], slots.__getitem__
                 for slot, array, dtype, shape, strides, offset, pace in program.views:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
-from duarray.backend import Kernel, Load, Store
+from duarray.backend import Kernel, Load, Store, Window
 
 TILE_BYTES = 1 << 18  # of the widest value; smaller tiles would queue for the interpreter lock
 MANY_THREADS_TILE_BYTES = 1 << 20
@@ -31,9 +31,14 @@ def _memory_order(kernel: Kernel) -> list[int]:
 class Tiling:
     def __init__(self, kernel: Kernel, threads: int) -> None:
         self._shape = shape = kernel.shape
+        bounds = [bound for step in kernel.steps if type(step) is Window for bound in step.bounds]
+        self._edges = [  # of the windows, along each axis
+            sorted({edge for bounded, *ends in bounds if bounded == axis for edge in ends})
+            for axis in range(len(shape))
+        ]
         order = _memory_order(kernel)
         tile_bytes = TILE_BYTES if threads <= 2 else MANY_THREADS_TILE_BYTES
-        limit = tile_bytes // max(4, *[step.dtype.itemsize for step in kernel.steps])
+        limit = tile_bytes // max([step.dtype.itemsize for step in kernel.steps])
         spans = {*kernel.varies, frozenset(kernel.outer)}
         spans.update(
             [frozenset(kernel.outer + kernel.inner) for s in kernel.stores if kernel.spans_inner(s)]
@@ -61,7 +66,17 @@ class Tiling:
         self.order = tuple(order)  # of the axes in scratch memory
         self.count = math.prod([-(-n // e) for n, e in zip(shape, extents, strict=True)])
 
-    def boxes(self) -> Iterator[Box]:
+    def tiles(self) -> Iterator[tuple[Box, Hashable]]:
+        """Each tile, with a key that is the same for those that one program can compute."""
         starts = [range(0, n, step) for n, step in zip(self._shape, self.extents, strict=True)]
         sizes = [[min(r.step, r.stop - start) for start in r] for r in starts]
-        return zip(itertools.product(*starts), itertools.product(*sizes), strict=True)
+        kinds = [
+            [_kind(start, size, edges) for start, size in zip(axis_starts, axis_sizes, strict=True)]
+            for axis_starts, axis_sizes, edges in zip(starts, sizes, self._edges, strict=True)
+        ]
+        boxes = zip(itertools.product(*starts), itertools.product(*sizes), strict=True)
+        return zip(boxes, itertools.product(*kinds), strict=True)
+
+
+def _kind(start: int, size: int, edges: list[int]) -> tuple[int, ...]:
+    return size, *[min(max(edge - start, 0), size) for edge in edges]

@@ -1,0 +1,68 @@
+"""A replayed call does what the first one did, and only for the same kind of arguments."""
+
+import gc
+
+import numpy
+import pytest
+
+import duarray
+from duarray._memory import reaper
+from oracle import check
+
+VALUES = numpy.random.default_rng(0).integers(-9, 9, (3, 12, 10)) * 1.0
+
+CALLS = {
+    "where": lambda np, a, b: [np.where(a > 0, a, z) for z in (0.0, -0.0, 1, True, b, a)],
+    "roll": lambda np, a, b: [np.roll(a, n, axis) for n in (1, -2) for axis in (0, 1, None)],
+    "fold": lambda np, a, b: [
+        a.sum(0),
+        a.sum(axis=0, keepdims=True),
+        a.max(1),
+        a.T.max(1),
+        a.max(),
+    ],
+    "cast": lambda np, a, b: [a.astype(t) for t in (int, "f4", np.int8, np.dtype("f2"), bool)],
+    "join": lambda np, a, b: [np.concatenate(p) for p in ([a, b], [b, a], [a, a], (a, b, a))],
+    "clip": lambda np, a, b: [np.clip(a, -1, 2), np.clip(a, -1, 3), a.clip(b, 20), a.copy("F")],
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_repeated_calls_follow_their_arguments(mode, name):
+    def program(np):
+        results = []
+        for turn in range(4):
+            a, b = np.array(VALUES[turn % 3]), np.array(VALUES[(turn + 1) % 3])
+            np.add(a, 1, out=a)
+            results += CALLS[name](np, a, b)
+            a[...] = 0
+        return results
+
+    check(program)
+
+
+def test_a_repeated_call_still_sees_an_alias_and_errstate(mode):
+    def program(np):
+        a, results = np.array(VALUES[0] * 1e300), []
+        for _ in range(3):
+            results.append(np.roll(a, 1, 0))
+            a.astype("f4")
+        alias = numpy.asarray(a)
+        results.append(np.roll(a, 1, 0))
+        alias[1:] = 0
+        del alias
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            a.astype("f4")
+        return results
+
+    check(program)
+
+
+def test_pages_are_given_back_only_when_nothing_can_read_them(monkeypatch):
+    monkeypatch.setattr(reaper, "MIN_BYTES", 1)
+    for _ in range(20):
+        x = duarray.array(numpy.ones(50_000), device="sim")
+        kept = numpy.asarray(x)
+        del x
+        gc.collect(0)
+        assert kept.sum() == 50_000
