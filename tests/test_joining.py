@@ -52,6 +52,7 @@ PAD_MODES = {
     "maximum": [{}, {"stat_length": 2}],
     "minimum": [{}],
     "mean": [{}],
+    "median": [{}],
     "linear_ramp": [{}, {"end_values": (1, 5)}],
 }
 
@@ -97,10 +98,12 @@ CALLS = {
     "split": lambda np, x: (np.split(x, 2), np.array_split(x, [3, 9], 1), np.flip(x)),
     "roll": lambda np, x: (np.roll(x, 7), np.roll(x, 0, 1), np.roll(x, (1, -2), (0, 1))),
     "tile": lambda np, x: (np.tile(x, 2), np.tile(x, (2, 1, 3)), np.tile(x, (1, 1, 1))),
+    "tile a list": lambda np, x: (np.tile([1, 2], (9, 9)), np.tile(numpy.ones(3), 9)),
     "repeat": lambda np, x: (np.repeat(x, 3), x.repeat((x[0] > 0) * 2, 1)),
     "resize": lambda np, x: (np.resize(x, (9, 90)), np.resize(x, 50)),
     "delete": lambda np, x: [np.delete(x, which, 1) for which in (3, [1, 5], slice(2, 20, 3))],
     "insert": lambda np, x: (np.insert(x, 3, 7, 1), np.insert(x, 5, [1, 2])),
+    "insert at several": lambda np, x: np.insert(x, np.arange(9) % 4, x[:9], 0),
     "broadcast_arrays": lambda np, x: np.broadcast_arrays(x, x[0], 3, numpy.ones((2, 1, 1))),
     "windows": lambda np, x: np.lib.stride_tricks.sliding_window_view(x, 3, 1).max(-1),
     "clip": lambda np, x: (np.clip(x, -1, 5), x.clip(x[0])),

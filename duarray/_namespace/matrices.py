@@ -69,15 +69,9 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
     return _indices_of(_diagonal_numbers(n, m, k, bool) >= k)
 
 
-def _numeric(value: Any) -> Any:
-    if type(value) is not duarray or not is_numeric(value.dtype):
-        raise OnHost
-    return value
-
-
 @implements("diagflat", when=_side_is_long)
 def diagflat(v: Any, k: Any = 0) -> Any:
-    v, k = _numeric(v), operator.index(k)
+    v, k = operands.array_operand(v), operator.index(k)
     side, device = v.size + abs(k), device_of(v)
     routines.offload_device(side * side, [v])  # on the host, zeros cost nothing
     matrix = creation.blank(layouts.packed(v.dtype, (side, side)), device)
@@ -89,7 +83,8 @@ def diagflat(v: Any, k: Any = 0) -> Any:
 
 @implements("diag", when=_side_is_long)
 def diag(v: Any, k: Any = 0) -> Any:
-    if _numeric(v).ndim not in (1, 2):
+    v = operands.array_operand(v)
+    if v.ndim not in (1, 2):
         raise OnHost  # NumPy has the error
     return diagflat(v, k) if v.ndim == 1 else v.diagonal(k)
 
@@ -103,7 +98,7 @@ def trace(
 
 @implements("vander")
 def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:  # noqa: N803
-    x = _numeric(x)
+    x = operands.array_operand(x)
     columns = x.size if N is None else operator.index(N)
     if x.ndim != 1 or columns < 1:
         raise OnHost

@@ -12,7 +12,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duarray._memory import layout as layouts
-from duarray._memory.layout import Layout, Shape, is_numeric
+from duarray._memory.layout import Layout, Shape
 from duarray._namespace import (
     bounds,
     creation,
@@ -80,12 +80,6 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return a.copy("K") if result is None else result
 
 
-def _numeric(a: Any) -> Any:
-    if type(a) is not duarray or not is_numeric(a.dtype):
-        raise OnHost
-    return a
-
-
 def _replicated(a: Any, copies: Shape, *, whole: bool) -> Any:
     """Along each axis, so many copies of the `whole` array, or else of each element."""
     shape = tuple(map(operator.mul, a.shape, copies))
@@ -114,7 +108,7 @@ def _may_be_many(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 @implements("tile", when=_may_be_many)
 def tile(A: Any, reps: Any) -> Any:  # noqa: N803
-    a, copies = _numeric(A), creation.as_shape(reps)
+    a, copies = operands.array_operand(A), creation.as_shape(reps)
     if all(count == 1 for count in copies):
         return mirror.ours(numpy.array)(a, ndmin=len(copies))
     a = a[(*[None] * (len(copies) - a.ndim), ...)]
@@ -145,8 +139,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @implements("resize")
 def resize(a: Any, new_shape: Any) -> Any:
-    shape = creation.as_shape(new_shape)
-    if min(shape, default=0) < 0 or not _numeric(a).size:
+    a, shape = operands.array_operand(a), creation.as_shape(new_shape)
+    if min(shape, default=0) < 0 or not a.size:
         raise OnHost
     size = math.prod(shape)
     device = routines.offload_device(size, [a])
