@@ -306,6 +306,7 @@ def test_deferred_work_warns_late_under_the_errstate_of_its_own_line(host):
         lambda np: np.divmod.outer(np.arange(9), np.arange(1, 4)),
         lambda np: np.less.outer(np.arange(9), np.arange(4), out=np.ones((9, 4))),
         lambda np: np.add.outer(np.arange(24), np.arange(0)),
+        lambda np: np.add.outer(np.ones((1,) * 33), np.ones((9,) + (1,) * 32)),
         lambda np: np.negative.outer(np.arange(9), np.arange(9)),
     ],
 )
@@ -321,6 +322,14 @@ def test_an_operand_may_opt_out_of_ufuncs(device):
             return "reflected"
 
     check(lambda np: np.arange(24) + Reflecting())
+
+
+def test_a_mask_may_take_the_call_over(host):
+    class Overriding:
+        def __array_ufunc__(self, ufunc, method, *inputs, **options):
+            return "taken over"
+
+    check(lambda np: np.negative(np.arange(24), out=None, where=Overriding()))
 
 
 def test_rows_of_a_large_host_array_need_no_kernel(host):

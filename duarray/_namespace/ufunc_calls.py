@@ -181,6 +181,8 @@ def _mask(where: Any) -> Any:
     if where is True:
         return None
     if not isinstance(where, numpy.ndarray):
+        if hasattr(where, "__array_ufunc__"):
+            raise DeclinedError("`where` is another library's array")
         where = numpy.asarray(where, bool)
     if where.dtype != BOOL:
         raise TypeError(

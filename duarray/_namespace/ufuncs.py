@@ -65,7 +65,7 @@ def outer(real: numpy.ufunc, first: Any, second: Any, /, **options: Any) -> Any:
     if real.nin != 2:
         real.outer(0, 0)  # raises NumPy's error
     first, second = operands.array_operand(first), operands.array_operand(second)
-    return call(real, (first[(..., *[None] * second.ndim)], second), options)
+    return call(real, (first.reshape(first.shape + (1,) * second.ndim), second), options)
 
 
 def call_method(
