@@ -14,11 +14,12 @@ from duarray._namespace import methods as _methods
 from duarray._namespace import mirror as _mirror
 from duarray._namespace import replay as _replay
 from duarray._namespace.array import duarray
-from duarray._namespace.placement import asnumpy, prefetch, synchronize
+from duarray._namespace.placement import asnumpy, device, prefetch, synchronize
 from duarray._namespace.profile import profile
 
 _OWN_NAMES = tuple(
-    own.__name__ for own in (duarray, Device, SyncState, asnumpy, prefetch, synchronize, profile)
+    own.__name__
+    for own in (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profile)
 )
 
 _replay.install()

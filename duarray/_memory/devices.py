@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import importlib
 import os
@@ -39,7 +40,10 @@ class Accelerator:
 
 @final
 class Device(str):
-    """Where an array lives: `auto`, `cpu`, `cuda:N` or `sim:N`. Equal to its name."""
+    """Where an array lives: `auto`, `cpu`, `cuda:N` or `sim:N`. Equal to its name.
+
+    Within `with device:`, this thread's new arrays go to it.
+    """
 
     accelerator: Accelerator | None
 
@@ -53,6 +57,16 @@ class Device(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (str(self),)
+
+    def __enter__(self) -> Device:
+        _outer_devices.set((*_outer_devices.get(), current_device.get()))
+        current_device.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        *rest, previous = _outer_devices.get()
+        _outer_devices.set(tuple(rest))
+        current_device.set(previous)
 
 
 Device.__module__ = "duarray"
@@ -182,3 +196,8 @@ def check_settings() -> Device:
         return Device(settings.device)
     except (ValueError, BackendUnavailableError) as error:
         raise type(error)(f"DUARRAY_DEVICE={settings.device} cannot be used. {error}") from None
+
+
+DEFAULT_DEVICE = check_settings()
+current_device = contextvars.ContextVar("duarray.device", default=DEFAULT_DEVICE)
+_outer_devices = contextvars.ContextVar[tuple[Device, ...]]("duarray.outer_devices", default=())

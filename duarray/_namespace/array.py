@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 from typing import TYPE_CHECKING, Any, final
 
 import numpy
@@ -15,9 +14,8 @@ from duarray._memory.layout import Layout, is_numeric
 from duarray._settings import settings
 from duarray._tape import tape
 
-_default_device = devices.check_settings()
-current_device = contextvars.ContextVar("duarray.device", default=_default_device)
-PLAIN_DEVICE = CPU if _default_device is CPU else AUTO
+current_device = devices.current_device
+PLAIN_DEVICE = CPU if devices.DEFAULT_DEVICE is CPU else AUTO
 MIN_SIZE = settings.min_size
 NUMBERS = frozenset([float, int, complex, bool, *(numpy.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
 

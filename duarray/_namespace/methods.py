@@ -108,6 +108,9 @@ def complete_array_type() -> None:
         "resize": _resize,
         "view": _view,
         "to_device": placement.to_device,
+        "to": placement.to,
+        "cpu": placement.cpu,
+        "cuda": placement.cuda,
     }
     for name, member in members.items():
         setattr(duarray, name, member)

@@ -17,6 +17,14 @@ from duarray._namespace.array import current_device, device_of, duarray, promote
 from duarray._tape import tape
 
 
+def device(name: str | int, /) -> Device:
+    """The `Device` of this name, or the GPU of this number, for `with` or for `device=`."""
+    return Device(f"cuda:{name}" if type(name) is int else name)  # type: ignore[arg-type]
+
+
+_named = device
+
+
 def within(device: Device, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` with new arrays going to `device`."""
     token = current_device.set(device)
@@ -56,6 +64,31 @@ def to_device(array: duarray, device: Any, /, *, stream: None = None) -> duarray
     if device is device_of(array) or not is_numeric(array.dtype):
         return array
     return _copied(array, device)
+
+
+def to(self: duarray, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The array on `device` and as `dtype`: itself if it has both already, and otherwise a copy."""
+    if type(device) is duarray:
+        device, dtype = device_of(device), device.dtype if dtype is None else dtype
+    elif dtype is None and isinstance(device, (type, numpy.dtype)):
+        device, dtype = None, device
+    moved = self if device is None else to_device(self, _named(device))
+    return moved if dtype is None else moved.astype(dtype, copy=False)
+
+
+def cpu(self: duarray) -> Any:
+    """`self.to("cpu")`."""
+    return to(self, "cpu")
+
+
+def cuda(self: duarray, device: str | int | None = None, non_blocking: bool = False) -> Any:
+    """The array on a GPU. The default is the one that it is on, then the current one, then 0."""
+    if device is None:
+        candidates = device_of(self), current_device.get()
+        device = next((name for name in candidates if name.startswith("cuda:")), 0)
+    if not _named(device).startswith("cuda:"):
+        raise ValueError(f"{device!r} is not a CUDA device. Use x.to({device!r}).")
+    return to(self, device, non_blocking=non_blocking)
 
 
 def asnumpy(x: Any) -> NDArray[Any]:
