@@ -14,7 +14,6 @@ from duarray_numpy._calls import Array
 from duarray_numpy._program import ALIGNMENT, Program, Region
 from duarray_numpy._tiling import Box, Tiling
 
-MAX_PROGRAMS = 64
 MAX_KEPT_SCRATCH = 64 << 20
 _ERRSTATE_KEY = {
     "divide by zero": "divide",
@@ -43,31 +42,40 @@ class TiledKernel:
         self.kernel, self.services = kernel, services
         self._tiling = Tiling(kernel, services.threads)
         self._windows = [(n, s) for n, s in enumerate(kernel.steps) if type(s) is Window]
-        self._programs: dict[Hashable, Program] = {}
+        boxes = {key: box for box, key in self._tiling.tiles()}
+        self._programs = {key: self._program(box) for key, box in boxes.items()}
+        self._last_program: Program | None = None
+        loaded = {step.array for step in kernel.steps if type(step) is Load}
+        self.can_restart = loaded.isdisjoint([store.array for store in kernel.stores])
 
     def __call__(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
         tiling = self._tiling
         tiles = iter(list(tiling.tiles()))
         partials: Partials = {}
 
+        # Memory is taken before any tile runs: an update that failed halfway could not be repeated.
+        nbytes = max([program.scratch_bytes for program in self._programs.values()])
+        arenas = {threading.get_ident(): _scratch(nbytes)}
+
         def work() -> None:
-            _Worker(self, memories, scalars).run(tiles, partials if tiling.split else None)
+            try:
+                arena = arenas.get(threading.get_ident())
+                arena = _scratch(nbytes) if arena is None else arena
+            except MemoryError:
+                return  # the first thread has its memory, and does the rest
+            worker = _Worker(self, memories, scalars, arena)
+            worker.run(tiles, self._programs, partials if tiling.split else None)
 
         self.services.run_together(work, tiling.count)
         if tiling.split:
             self._finish(partials, memories, scalars)
 
-    def program(self, box: Box, key: Hashable, given: Mapping[int, Load] | None) -> Program:
-        program = self._programs.get(key)
-        if program is None:
-            if len(self._programs) >= MAX_PROGRAMS:
-                self._programs.clear()
-            windows = {number: _clip(step, box) for number, step in self._windows}
-            partial = self._tiling.split and given is None
-            program = self._programs[key] = Program(
-                self.kernel, self._tiling.order, box[1], windows, partial=partial, given=given
-            )
-        return program
+    def _program(self, box: Box, given: Mapping[int, Load] | None = None) -> Program:
+        windows = {number: _clip(step, box) for number, step in self._windows}
+        partial = self._tiling.split and given is None
+        return Program(
+            self.kernel, self._tiling.order, box[1], windows, partial=partial, given=given
+        )
 
     def _finish(self, partials: Partials, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
         """Combine the tiles' shares of each sweep in a fixed order, then do what follows them."""
@@ -94,7 +102,9 @@ class TiledKernel:
             given[number] = Load(step.dtype, len(memories) + len(extra), 0, moving)
             extra.append(total.reshape(-1).view(numpy.uint8))
         everything = ((0,) * len(kernel.shape), kernel.shape)
-        _Worker(self, [*memories, *extra], scalars).run(iter([(everything, None)]), None, given)
+        program = self._last_program = self._last_program or self._program(everything, given)
+        worker = _Worker(self, [*memories, *extra], scalars, _scratch(program.scratch_bytes))
+        worker.run(iter([(everything, None)]), {None: program}, None)
 
 
 def _clip(window: Window, box: Box) -> Region | None:
@@ -120,21 +130,25 @@ def _combine(step: Reduce, boxes: list[Box], partials: Partials, result: int) ->
 class _Worker:
     """One thread's share of one launch."""
 
-    def __init__(self, owner: TiledKernel, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        self._owner, self._memories, self._scalars = owner, memories, scalars
+    def __init__(
+        self, owner: TiledKernel, memories: Sequence[Any], scalars: Sequence[Any], arena: Array
+    ) -> None:
+        self._owner, self._memories, self._scalars, self._arena = owner, memories, scalars, arena
         self._bound: dict[Program, list[Any]] = {}
         self._step = 0
 
     def run(
         self,
         tiles: Iterator[tuple[Box, Hashable]],
+        programs: Mapping[Hashable, Program],
         partials: Partials | None,
-        given: Mapping[int, Load] | None = None,
     ) -> None:
         memories, ndarray, multiply = self._memories, numpy.ndarray, operator.mul
         with numpy.errstate(all="call", call=self._on_float_error):
             for box, key in tiles:
-                program = self._owner.program(box, key, given)
+                if self._owner.can_restart:
+                    self._owner.services.check_for_ctrl_c()
+                program = programs[key]
                 slots = self._bound.get(program) or self._bind(program)
                 origin, fetch = box[0], slots.__getitem__
                 for slot, array, dtype, shape, strides, offset, pace in program.views:
@@ -149,9 +163,8 @@ class _Worker:
 
     def _bind(self, program: Program) -> list[Any]:
         slots: list[Any] = [None] * program.slot_count
-        arena = _scratch(program.scratch_bytes)
         for slot, (shape, dtype) in program.scratch.items():
-            slots[slot] = numpy.ndarray(shape, dtype, arena, program.offsets[slot])
+            slots[slot] = numpy.ndarray(shape, dtype, self._arena, program.offsets[slot])
         for slot, (whole, index) in program.parts.items():
             slots[slot] = slots[whole][index]
         for slot, value in program.constants.items():

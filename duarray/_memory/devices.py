@@ -10,7 +10,7 @@ import weakref
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, final
 
-from duarray import _events, _threads
+from duarray import _events, _interrupts, _threads
 from duarray._settings import settings
 from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Services
 
@@ -21,7 +21,12 @@ _BUILT_IN = {"cupy": "duarray_cupy:start", "sim": "duarray_numpy:SimBackend"}
 _BACKEND_OF_KIND = {"cuda": "cupy"}
 
 services = Services(
-    settings.threads, _threads.run_together, _events.report, _events.warn_later, _events.show_source
+    settings.threads,
+    _threads.run_together,
+    _events.report,
+    _events.warn_later,
+    _events.show_source,
+    _interrupts.check_for_ctrl_c,
 )
 
 

@@ -94,13 +94,13 @@ def choose(
             rent = max(rent, buffer.rent)
     if not large:
         return target if only_there and 8 * only_there >= here else None, 0
-    if 4 * there >= here:
-        return target, 0
-    rent += work
-    account.host_work += work
-    if rent >= here and account.host_work >= target.backend.compile_cost:
-        return target, 0
-    return None, rent
+    if 4 * there < here:
+        rent += work
+        account.host_work += work
+        if rent < here or account.host_work < target.backend.compile_cost:
+            return None, rent
+    account.unfused_ops = 0  # or the next op would fetch the result straight back
+    return target, 0
 
 
 def small_op_stays(away: Sequence[Buffer], moved: int = 0) -> bool:

@@ -17,7 +17,7 @@ from duarray._settings import settings
 from duarray._tape import placement, tape
 
 MAX_SIGNATURES = 32_768
-PROBED_BYTES = 1 << 32
+PROBED_BYTES = 1 << 28
 
 
 @final

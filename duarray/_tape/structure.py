@@ -82,6 +82,7 @@ class Batch:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._signatures = signatures = tuple(map(_signature_of, entries))
         form = _forms.get(signatures)
+        self._is_new = form is None
         if form is None:
             form = _forms[signatures] = _Form(signatures)
         flat = list(chain.from_iterable(entries))
@@ -110,7 +111,7 @@ class Batch:
             found = plan(self._signatures, self._wiring.numbers, request)
             self._wiring.plans[request] = found
             _charge(len(self._signatures))
-            if not any(buffer.copy for buffer in self.buffers):
+            if self._is_new and not any(buffer.copy for buffer in self.buffers):
                 placement.note_new_plan(tuple([each.work.op for each in self._signatures]))
         else:
             placement.account.churn = 0

@@ -14,13 +14,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from duarray import _events
+from duarray._interrupts import Hold
 from duarray._memory import devices
 from duarray._memory.buffer import READ, UNINITIALIZED, Buffer, Intent
 from duarray._memory.layout import Layout
 from duarray._planner.plan import Reason, Request
 from duarray._settings import settings
 from duarray._tape import placement
-from duarray._tape.interrupts import Hold
 from duarray._tape.run import Run
 from duarray._tape.structure import Batch, Entry, connected
 

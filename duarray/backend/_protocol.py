@@ -46,6 +46,7 @@ class Services(NamedTuple):
     report: Callable[[str], None]  # tell the profiler of a "compile" or a "cache_hit"
     warn: Callable[[str], None]  # give the user a RuntimeWarning, once it is safe for it to raise
     show_source: Callable[[str], None]  # print generated code, if the user asked to see it
+    check_for_ctrl_c: Callable[[], None]  # raises out of a launch that may safely start over
 
 
 class Backend(abc.ABC):
