@@ -247,3 +247,8 @@ def test_flat_with_simple_indices_stays_on_the_device(device):
         return x, x.flat[2:9], x.T.flat[3]
 
     check(program)
+
+
+def test_slice_with_a_step_beyond_32_bits(host):
+    view = duarray.empty(2**31 + 9, "u1")[:: 2**31 + 4]  # its pages are never touched
+    assert (view.shape, view.strides) == ((2,), (2**31 + 4,))

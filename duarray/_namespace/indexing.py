@@ -53,7 +53,8 @@ def basic_view(layout: Layout, key: tuple[Any, ...]) -> Layout | None:
                 start, stop, step = item.indices(extent)
                 count = len(range(start, stop, step))
                 shape.append(count)
-                strides.append(stride * step if count and abs(step) <= 2**31 else stride)
+                moves = count > 1 or (count and abs(step) <= 2**31)  # else it could overflow
+                strides.append(stride * step if moves else stride)
                 offset += start * stride if count else 0
             elif -extent <= item < extent:
                 offset += int(item) % extent * stride

@@ -72,7 +72,7 @@ def _resize(self: duarray, *shape: Any, refcheck: bool = True) -> None:
         raise ValueError("resize only works on single-segment arrays")
     real = reading.values(self).copy("A")
     real.resize(*shape, refcheck=False)
-    if real.size == self.size:
+    if real.nbytes == self.nbytes:
         if self._plain is None:
             self._layout = self._layout.view(real.shape, real.strides)
         else:
