@@ -3,6 +3,8 @@
 Write `import duarray as np`. Every name that is not defined here is NumPy's, found on first use.
 """
 
+import functools as _functools
+import importlib as _importlib
 import sys as _sys
 
 import numpy as _numpy
@@ -21,6 +23,9 @@ _OWN_NAMES = tuple(
     own.__name__
     for own in (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profile)
 )
+
+for _name in ("array_api",):
+    _mirror.OVERRIDES[_name] = _functools.partial(_importlib.import_module, f"duarray.{_name}")
 
 _replay.install()
 _methods.complete_array_type()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -217,10 +218,9 @@ def _through_export(name: str) -> Callable[..., Any]:
 
 
 def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
-    import duarray as namespace
-
-    numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
-    return namespace
+    if api_version != numpy.__array_api_version__:  # which NumPy 2.5 claims, but refuses here
+        numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+    return importlib.import_module("duarray.array_api")
 
 
 PROTOCOLS: dict[str, Any] = {

@@ -1,0 +1,90 @@
+"""Turns duarray's functions into ones that give 0-d arrays in place of scalars."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy
+
+from duarray._memory.devices import Device
+from duarray._namespace import mirror, operands, placement, ufuncs, wrappers
+from duarray._namespace.array import current_device, duarray, wrap
+from duarray._namespace.fallback import find_arrays
+
+# With their axes kept these stay deferred, where a scalar would have to wait for the device.
+REDUCTIONS = frozenset("all any argmax argmin count_nonzero max mean min prod std sum var".split())
+
+
+def as_arrays(result: Any, device: Device) -> Any:
+    if isinstance(result, numpy.generic):
+        return placement.landed(wrap(numpy.array(result), device), device)
+    if isinstance(result, tuple):
+        items = [as_arrays(item, device) for item in result]
+        return result._make(items) if hasattr(result, "_make") else tuple(items)
+    return result
+
+
+def giving_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if not isinstance(result, (numpy.generic, tuple)):
+            return result
+        buffers = operands.buffers_of(find_arrays(args, []))
+        return as_arrays(result, operands.common_device(buffers, current_device.get()))
+
+    return call
+
+
+def _deferring(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    def call(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_managed = type(x) is duarray and x._plain is None
+        if args or not is_managed or not x.ndim or kwargs.keys() & {"keepdims", "out"}:
+            return reduce(x, *args, **kwargs)
+        axis = kwargs.get("axis")
+        if axis is not None and (len(axis) if type(axis) is tuple else 1) < x.ndim:
+            return reduce(x, **kwargs)
+        return reduce(x, **kwargs, keepdims=True).reshape(())
+
+    return call
+
+
+class _Ufunc:
+    """Keeps a ufunc's methods and attributes, which libraries use where they find them."""
+
+    def __init__(self, ufunc: Any) -> None:
+        self._ufunc, self._call = ufunc, giving_arrays(ufunc)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._ufunc, name)
+        return giving_arrays(value) if isinstance(value, types.MethodType) else value
+
+    def __reduce__(self) -> Any:
+        return self.__qualname__
+
+
+def populate(
+    namespace: dict[str, Any], real: types.ModuleType, own: Mapping[str, Callable[..., Any]]
+) -> None:
+    """Make a module find the names of `real` on first use, with `own` in place of some."""
+
+    def find(name: str) -> Any:
+        if name.startswith("_") and name != "__version__":
+            raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+        value = found = own.get(name) or mirror.attribute(real, name)
+        if type(found) is ufuncs.Ufunc:
+            value = _Ufunc(found)
+        elif name in own or type(found) is wrappers.Function:
+            value = giving_arrays(_deferring(found) if name in REDUCTIONS else found)
+            functools.update_wrapper(value, found, updated=())
+        if value is not found:
+            value.__module__, value.__qualname__ = namespace["__name__"], name
+        return namespace.setdefault(name, value)
+
+    names = sorted({*real.__all__, *own})
+    namespace.update(__getattr__=find, __dir__=lambda: names, __all__=names)
