@@ -1,4 +1,4 @@
-"""`python -m duarray --info`: what was found, and why a GPU is or is not used."""
+"""`python -m duarray`: run an unchanged program, or say why a GPU is or is not used."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import sys
 
 import numpy
 
+from duarray import _runner
 from duarray._memory import devices
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
@@ -26,7 +27,8 @@ def info() -> list[str]:
     lines = [
         f"duarray {_version('duarray')}",
         f"Python {platform.python_version()}, NumPy {numpy.__version__}",
-        f"Host threads: {settings.threads}. Work under {settings.min_size:,} elements runs at once.",
+        f"Host threads: {settings.threads}. "
+        f"Work under {settings.min_size:,} elements runs at once.",
     ]
     lines += [
         f"{name}={text}" for name, text in sorted(os.environ.items()) if name.startswith("DUARRAY_")
@@ -52,12 +54,43 @@ def info() -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m duarray")
-    parser.add_argument(
-        "--info", action="store_true", required=True, help=__doc__.partition(": ")[2]
+    parser = argparse.ArgumentParser(
+        prog="python -m duarray",
+        usage="%(prog)s [--profile] (script | -m module) [argument ...]\n       %(prog)s --info",
+        description="Run an unchanged program, so that its own `import numpy` gives duarray.",
+        allow_abbrev=False,
     )
-    parser.parse_args()
-    print("\n".join(info()))
+    parser.add_argument(
+        "--info", action="store_true", help="say what was found, and why a GPU is or is not used"
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="print the work done by each line, at exit"
+    )
+    parser.add_argument("-m", dest="module", metavar="module", help="run a module as a script")
+    own, rest = _split(sys.argv[1:])
+    options = parser.parse_args(own)
+    if options.info == bool(rest or options.module):
+        parser.error("give a script, -m and a module, or --info alone")
+    if options.info:
+        print("\n".join(info()))
+        return
+    if options.profile:
+        _runner.profile_until_exit()
+    if options.module:
+        _runner.run_module(options.module, rest)
+    else:
+        _runner.run_script(rest[0], rest[1:])
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Our options, and the program's arguments, which argparse must not see."""
+    for place, argument in enumerate(arguments):
+        if argument == "--":
+            return arguments[:place], arguments[place + 1 :]
+        if argument.startswith("-m") or not argument.startswith("-"):
+            end = place + (2 if argument == "-m" else argument.startswith("-m"))
+            return arguments[:end], arguments[end:]
+    return arguments, []
 
 
 if __name__ == "__main__":
