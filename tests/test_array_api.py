@@ -155,6 +155,7 @@ DISPATCHED = """
 
 
 def test_scipy_and_scikit_learn_compute_on_the_device(device):
+    pytest.importorskip("sklearn")
     report = json.loads(run_python(DISPATCHED, device, SCIPY_ARRAY_API="1").stdout)
     for name, (where, downloaded, fallbacks, error) in report.items():
         assert (name, where, fallbacks) == (name, f"{device}:0", {})

@@ -1,0 +1,13 @@
+# To a type checker our arrays are NumPy's, so a typed program needs no change but its import.
+
+from numpy import *  # noqa: F403
+
+from duarray import array_api as array_api
+from duarray._memory.buffer import SyncState as SyncState
+from duarray._memory.devices import Device as Device
+from duarray._namespace.array import duarray as duarray
+from duarray._namespace.placement import asnumpy as asnumpy
+from duarray._namespace.placement import device as device
+from duarray._namespace.placement import prefetch as prefetch
+from duarray._namespace.placement import synchronize as synchronize
+from duarray._namespace.profile import profile as profile

@@ -1,0 +1,7 @@
+"""NumPy's `polynomial`. It is a real package so that its submodules can have stubs."""
+
+import numpy.polynomial as _real
+
+from duarray._namespace import mirror as _mirror
+
+_mirror.populate(globals(), _real)
