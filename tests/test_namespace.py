@@ -183,3 +183,8 @@ def test_small_host_work_takes_few_python_calls(statement, host):
     finally:
         sys.setprofile(None)
     assert len(calls) <= SMALL_WORK[statement], calls
+
+
+def test_array_that_numpys_code_makes_from_a_scalar_is_ours(device):
+    kept = duarray.linalg.norm(duarray.ones((4, 4)), keepdims=True)
+    assert (type(kept), kept.device, kept.tolist()) == (duarray.duarray, f"{device}:0", [[4]])

@@ -17,6 +17,8 @@ from typing import Any
 import numpy
 
 from duarray._namespace import mirror, registry, ufuncs
+from duarray._namespace.array import current_device, device_of
+from duarray._namespace.fallback import Results, find_arrays
 from duarray._namespace.registry import FUSES, Trigger, any_managed
 from duarray.backend import DeclinedError
 
@@ -97,9 +99,17 @@ def by_numpy(path: str) -> Callable[..., Any]:
         found = function()
         if found is None:
             raise DeclinedError("this version of NumPy does not write it in Python")
-        return found(*args, **kwargs)
+        result = found(*args, **kwargs)
+        if type(result) is numpy.ndarray:  # made from a scalar, as for `keepdims`
+            return _as_ours(result, (*args, *kwargs.values()))
+        return result
 
     return call
+
+
+def _as_ours(result: Any, given: tuple[Any, ...]) -> Any:
+    devices = [device_of(array) for array in find_arrays(given, [])]
+    return Results([], devices[0] if devices else current_device.get(), given).wrapped(result)
 
 
 def compose(names: str, *, how: str = FUSES, when: Trigger = any_managed) -> None:

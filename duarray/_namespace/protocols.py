@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -111,7 +112,10 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
     if not arrays or name is None:
         return getattr(function, "_implementation", function)(*args, **kwargs)
     result = mirror.ours(function)(*args, **kwargs)
-    if not all(map(_is_small, arrays)):
+    # Dask's chunks must all have one type, however small, and it gives none of them to C.
+    caller = sys._getframe().f_back
+    is_dask = caller and caller.f_globals.get("__name__", "").startswith(("dask.", "toolz."))
+    if is_dask or not all(map(_is_small, arrays)):
         return result
     # Libraries such as SciPy pass what NumPy's functions give them straight to C.
     return _unwrapped(result, kwargs.get("out"))
