@@ -129,6 +129,19 @@ def test_element_access_follows_a_buffer_that_moves(mode):
     check(program)
 
 
+def test_iteration_sees_writes_made_during_it(mode):
+    def program(np):
+        x, seen = np.arange(12.0) + 1, []
+        x.tolist()
+        for place, value in enumerate(x):
+            seen.append(value)
+            x[:] = x[::-1] * 2
+            x[place - 3] = place
+        return x, seen
+
+    check(program)
+
+
 def test_element_write_is_seen_by_the_next_bounds_check(mode):
     def program(np):
         x, index = np.arange(20.0), np.arange(20)

@@ -66,6 +66,8 @@ class Flat:
         return None
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and self.base._plain is not None:
+            return self.base._plain.flat[key]
         basic = self._as_basic(key)
         if basic is None:
             return run_on_host(_get, "flatiter.__getitem__", (self.base, key), {}, _REASON)
@@ -73,6 +75,9 @@ class Flat:
         return found.copy() if type(found) is duarray else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if type(key) is int and type(value) in NUMBERS and self.base._plain is not None:
+            self.base._plain.flat[key] = value
+            return
         basic = self._as_basic(key)
         if basic is not None:
             array, index = basic

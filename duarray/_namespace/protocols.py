@@ -12,7 +12,7 @@ import numpy
 
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
-from duarray._namespace import mirror, placement, printing, reading, ufuncs
+from duarray._namespace import mirror, nearby, placement, printing, reading, ufuncs
 from duarray._namespace.array import (
     MIN_SIZE,
     PLAIN_DEVICE,
@@ -184,6 +184,8 @@ def _iterate(self: Any) -> Any:
         raise TypeError("iteration over a 0-d array")
     if self._small is not None and self._small.ndim == 1:
         return iter(self._small)
+    if self._plain is None and self.ndim == 1 and nearby.window(self) is not None:
+        return iter(export(self, writeable=False))  # the lease keeps later writes visible
     return map(self.__getitem__, range(len(self)))
 
 
