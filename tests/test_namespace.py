@@ -161,7 +161,7 @@ SMALL_WORK = {
     "v[0] = 1.0": 1,
     "big[3, 1]": 3,
     "big[3, 1] = 2.0": 3,
-    "list(big[:, 0])": 16,
+    "list(big[:, 0])": 25,  # none for each of its 50 elements
     "big[3]": 5,
     "big[3] = v": 4,
 }
