@@ -1,19 +1,63 @@
-"""The pool of host threads that backends share."""
+"""The pool of host threads that backends share.
+
+It is not a `ThreadPoolExecutor`, which takes no work during a fork or at exit. Both may flush.
+"""
 
 from __future__ import annotations
 
 import os
+import queue
+import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from duarray._settings import settings
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
-_pool: list[ThreadPoolExecutor] = []
+class _Job:
+    """An offer of work. Whoever takes `claim` first, a helper or the offerer, decides its fate."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work: Callable[[], None] | None = work
+        self.failure: BaseException | None = None
+        self.claim = threading.Lock()
+
+    def help(self) -> None:
+        if self.claim.acquire(blocking=False):
+            try:
+                if self.work is not None:
+                    self.work()
+            except BaseException as failure:
+                self.failure = failure
+            finally:
+                self.claim.release()
+
+    def close(self) -> None:
+        """Wait for a helper that has started, and turn away one that has not."""
+        with self.claim:
+            self.work = None
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.size = 0
+
+    def grow(self, size: int) -> None:
+        try:
+            while self.size < size:
+                threading.Thread(target=self._serve, name="duarray", daemon=True).start()
+                self.size += 1
+        except RuntimeError:
+            pass  # the interpreter is exiting, or the system has no more threads
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().help()
+
+
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.clear)  # a fork does not copy threads
+    os.register_at_fork(after_in_child=_pool.__init__)  # type: ignore[misc]  # threads are not copied
 
 
 def run_together(work: Callable[[], None], count: int) -> None:
@@ -21,20 +65,16 @@ def run_together(work: Callable[[], None], count: int) -> None:
 
     The calls must share their jobs through one queue: this thread may have to do them all.
     """
-    helpers: list[Future[None]] = []
-    try:
-        for _ in range(min(count, settings.threads) - 1):
-            if not _pool:
-                from concurrent.futures import ThreadPoolExecutor  # slow to import
-
-                _pool.append(ThreadPoolExecutor(settings.threads - 1, "duarray"))
-            helpers.append(_pool[0].submit(work))
-    except RuntimeError:
-        pass  # pools take no new work once the interpreter is exiting
+    wanted = min(count, settings.threads) - 1
+    _pool.grow(wanted)
+    offers = [_Job(work) for _ in range(min(wanted, _pool.size))]
+    for offer in offers:
+        _pool.jobs.put(offer)
     try:
         work()
     finally:
-        failures = [helper.exception() for helper in helpers if not helper.cancel()]
-    for failure in failures:
-        if failure is not None:
-            raise failure
+        for offer in offers:
+            offer.close()
+    for offer in offers:
+        if offer.failure is not None:
+            raise offer.failure

@@ -32,15 +32,22 @@ entries: list[Entry] = []
 lock = threading.RLock()
 
 
+class _Index:
+    """The ids of the buffers that the first `count` entries write, and of all that they mention."""
+
+    __slots__ = ("count", "mentioned", "written")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.written: set[int] = set()
+        self.mentioned: set[int] = set()
+
+
 class _State:
     run: Run | None = None
     observations = 0  # how often anything has been flushed or looked at
-    indexed = 0  # how many entries the two sets below cover
+    index: _Index | None = None  # dropped by each flush
     new_bytes = 0  # made outside the tape since its retained bytes were last counted
-
-    def __init__(self) -> None:
-        self.written: set[int] = set()
-        self.mentioned: set[int] = set()
 
 
 _state = _State()
@@ -51,13 +58,19 @@ def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
     if not entries and _state.run is None:
         return False
     with lock:
+        # A finalizer or a signal handler may flush in here. The index is then ours alone, and at
+        # worst says that finished work is pending.
         if _state.run is not None:
             return True
-        for entry in entries[_state.indexed :]:
-            _state.written.add(id(entry[1]))
-            _state.mentioned.update(map(id, entry))
-            _state.indexed += 1
-        return id(buffer) in (_state.mentioned if readers_too else _state.written)
+        index = _state.index = _state.index or _Index()
+        start = index.count
+        added = entries[start:]
+        for entry in added:
+            index.written.add(id(entry[1]))
+            index.mentioned.update(map(id, entry))
+        index.count = start + len(added)
+        found = id(buffer) in (index.mentioned if readers_too else index.written)
+        return found or _state.index is not index
 
 
 def mark() -> tuple[int, int]:
@@ -153,9 +166,7 @@ def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[B
     plan = batch.plan(request)
     _state.run = Run(plan, batch.buffers, batch.scalars)
     entries[: len(taken)] = others + [chosen[place] for place in plan.kept]
-    _state.written.clear()
-    _state.mentioned.clear()
-    _state.indexed = 0
+    _state.index = None
 
 
 def _advance(hold: Hold) -> None:
