@@ -9,6 +9,7 @@ import sys as _sys
 
 import numpy as _numpy
 
+from duarray import _dask
 from duarray._memory.buffer import SyncState
 from duarray._memory.devices import Device
 from duarray._namespace import functions as _functions  # noqa: F401 - it registers them
@@ -24,10 +25,14 @@ _OWN_NAMES = tuple(
     for own in (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profile)
 )
 
-for _name in ("array_api",):
+for _name in (
+    "array_api",
+    "dask",
+):
     _mirror.OVERRIDES[_name] = _functools.partial(_importlib.import_module, f"duarray.{_name}")
 
 _replay.install()
 _methods.complete_array_type()
 _mirror.populate(globals(), _numpy)
 _sys.meta_path.append(_mirror.Finder())
+_dask.watch()
