@@ -126,6 +126,7 @@ ERRORS = [
     lambda np: np.linspace(0, 1, -20),
     lambda np: np.linspace(0, 1, 20.0),
     lambda np: np.arange(0, 30, 0),
+    lambda np: np.arange(start=30),
     lambda np: np.diag(np.ones((3, 3, 3))),
     lambda np: np.geomspace(0, 1, 30),
 ]

@@ -141,6 +141,20 @@ def test_ufunc_at_keeps_numpys_order(device, name, dtype, other):
     check_on_device(program)
 
 
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_ufunc_at_with_runs_of_any_length(device, dtype, row):
+    lengths = [1, 255, 256, 257, 3, 512, 513, 0, 17, 9000]
+    index = numpy.random.default_rng(0).permutation(numpy.arange(len(lengths)).repeat(lengths))
+
+    def program(np):
+        x = np.array(values((2 * len(lengths), *row), dtype))
+        np.add.at(x[::-2], np.array(index), np.array(values((index.size, *row), dtype, 1))[::-1])
+        return x
+
+    check(program)
+
+
 @pytest.mark.parametrize(("slots", "count"), [(5, 200_000), (300_000, 200_000), (3_000_000, 5000)])
 def test_the_last_write_wins(device, slots, count):
     def program(np):

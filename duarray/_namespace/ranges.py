@@ -16,13 +16,13 @@ from duarray._namespace.array import current_device
 from duarray._namespace.composed import by_numpy, compose
 from duarray._namespace.converter import compose_creating
 from duarray._namespace.creation import INDEX, as_shape, is_large, positions
-from duarray._namespace.registry import OnHost, Trigger, always, any_managed, implements, may_grow
+from duarray._namespace.registry import OnHost, Trigger, any_managed, implements, may_grow
 
 _REAL_NUMBERS = frozenset([int, float, *(numpy.dtype(char).type for char in "bBhHiIlLqQefd")])
 _DEFAULT_COUNT = 50
 
 
-@implements("arange", when=always)
+@implements("arange", when=lambda args, kwargs: bool(args) or "stop" in kwargs)
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     ends = start, stop, 1 if step is None else step

@@ -109,37 +109,83 @@ template <class Bits> struct ScatterAdd {
     }
 };
 
-// `order` sorts the places stably. The first thread of each run folds all of it, in NumPy's order.
+// `order` sorts the places stably, and each run of equal ones is folded in turn: NumPy's order.
 template <class Cell, class Value, class Update> struct ScatterInOrder {
     ScatteredRows<Cell, Value> rows;
     Places places;
     const long long* order;
 
-    void run() const {
-        constexpr int DEPTH = 16;
-        rows.each(places.count, [&](long long j, long long column) {
-            const long long place = places[order[j]];
-            const auto in_run = [&](long long k) { return k >= 0 && k < places.count && places[order[k]] == place; };
-            if (in_run(j - 1)) return;
-            long long last = j, jump = 1;
-            for (; in_run(last + jump); jump *= 2) last += jump;
-            while (jump /= 2) last += in_run(last + jump) ? jump : 0;
-            const Value* values = rows.values_in(column);
-            Cell& home = rows.cell(place, column);
-            Cell cell = home;
-            for (; j + DEPTH - 1 <= last; j += DEPTH) {
-                long long sources[DEPTH];
-                Value batch[DEPTH];
+    static constexpr int LANES = 32, WARPS = 8, DEPTH = 16, LONG_RUN = 256;
+    static constexpr unsigned EVERY_LANE = 0xffffffff;
+
+    // The last position of the run that starts at j, or -1 if none starts there.
+    long long end_of_run(long long j) const {
+        const long long place = places[order[j]];
+        const auto in_run = [&](long long k) { return k >= 0 && k < places.count && places[order[k]] == place; };
+        if (in_run(j - 1)) return -1;
+        long long jump = 1;
+        for (; in_run(j + jump); jump *= 2) j += jump;
+        while (jump /= 2) j += in_run(j + jump) ? jump : 0;
+        return j;
+    }
+
+    void fold_alone(long long j, long long last, long long column) const {
+        const Value* values = rows.values_in(column);
+        Cell& home = rows.cell(places[order[j]], column);
+        Cell cell = home;
+        for (; j + DEPTH - 1 <= last; j += DEPTH) {
+            long long sources[DEPTH];
+            Value batch[DEPTH];
 #pragma unroll
-                for (int k = 0; k < DEPTH; ++k) sources[k] = order[j + k];
+            for (int k = 0; k < DEPTH; ++k) sources[k] = order[j + k];
 #pragma unroll
-                for (int k = 0; k < DEPTH; ++k) batch[k] = values[sources[k] * rows.value_stride];
+            for (int k = 0; k < DEPTH; ++k) batch[k] = values[sources[k] * rows.value_stride];
 #pragma unroll
-                for (int k = 0; k < DEPTH; ++k) Update::apply(cell, batch[k]);
+            for (int k = 0; k < DEPTH; ++k) Update::apply(cell, batch[k]);
+        }
+        for (; j <= last; ++j) Update::apply(cell, values[order[j] * rows.value_stride]);
+        home = cell;
+    }
+
+    // One thread would spend its time waiting for memory, so the whole warp fetches ahead.
+    void fold_together(long long j, long long last) const {
+        __shared__ Value stages[WARPS][LONG_RUN];
+        Value* stage = stages[threadIdx.x / LANES];
+        const int lane = threadIdx.x % LANES;
+        Value ahead[LONG_RUN / LANES];
+        const auto fetch = [&](long long start) {
+#pragma unroll
+            for (int k = 0; k < LONG_RUN / LANES; ++k) {
+                ahead[k] = rows.values[order[least(start + k * LANES + lane, last)] * rows.value_stride];
             }
-            for (; j <= last; ++j) Update::apply(cell, values[order[j] * rows.value_stride]);
-            home = cell;
-        });
+        };
+        Cell& home = rows.target[rows.slot_axes.offset(places[order[j]])];
+        Cell cell = home;
+        for (fetch(j); j <= last; j += LONG_RUN) {
+#pragma unroll
+            for (int k = 0; k < LONG_RUN / LANES; ++k) stage[k * LANES + lane] = ahead[k];
+            __syncwarp();
+            fetch(j + LONG_RUN);
+            const int count = least(last + 1 - j, LONG_RUN);
+#pragma unroll 8
+            for (int k = 0; k < count; ++k) Update::apply(cell, stage[k]);
+            __syncwarp();
+        }
+        if (lane == 0) home = cell;
+    }
+
+    void run() const {
+        const long long items = places.count * rows.width, lane = threadIdx.x % LANES;
+        for (long long item = first_item(); item - lane < items; item += item_step()) {
+            const long long j = item / rows.width, last = item < items ? end_of_run(j) : -1;
+            // A long run covers the rest of its warp's items, so a warp meets at most one.
+            const bool is_long = rows.width == 1 && last - j >= LONG_RUN;
+            if (last >= 0 && !is_long) fold_alone(j, last, item % rows.width);
+            if (const unsigned votes = __ballot_sync(EVERY_LANE, is_long)) {
+                const int owner = __ffs(votes) - 1;
+                fold_together(__shfl_sync(EVERY_LANE, j, owner), __shfl_sync(EVERY_LANE, last, owner));
+            }
+        }
     }
 };
 
