@@ -90,14 +90,18 @@ def _indices(a: Any, axis: Any, descending: bool = False) -> Any:
     return owning(packed(order_of([lanes], descending).swapaxes(axis, -1)))
 
 
-def _probe(a: Any) -> Any:
-    """One element in as many dimensions, on which NumPy can check the other arguments."""
-    return numpy.zeros((1,) * a.ndim, a.dtype)
+def _check_arguments(method: str, a: Any, *args: Any, **options: Any) -> None:
+    """Let NumPy try them on one element. Which keywords it takes depends on its version."""
+    probe = numpy.zeros((1,) * a.ndim, operands.operand(a).dtype)
+    try:
+        getattr(probe, method)(*args, **options)
+    except TypeError:
+        raise OnHost from None  # NumPy has the error
 
 
 @implements("ndarray.sort_in_place", how=LIBRARY, when=SORTS)
 def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> None:
-    _probe(operands.operand(a)).sort(axis, kind, order, **options)
+    _check_arguments("sort", a, axis, kind, order, **options)
     elementwise.check_writeable(a, "sort array")
     lanes, _ = _lanes(a, axis)
     stable = bool(options.get("stable")) or str(kind).lstrip("b'")[0] in "smSM"
@@ -107,7 +111,7 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options:
 
 @implements("ndarray.argsort", how=LIBRARY, when=SORTS)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
-    _probe(operands.operand(a)).argsort(axis, kind, order, **options)
+    _check_arguments("argsort", a, axis, kind, order, **options)
     return _indices(a, axis, bool(options.get("descending")))
 
 
@@ -125,7 +129,7 @@ def _check_kth(a: Any, kth: Any, axis: Any) -> None:
 def partition(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> None:
-    _probe(operands.operand(a)).partition(0, axis, kind, order)
+    _check_arguments("partition", a, 0, axis, kind, order)
     _check_kth(a, kth, axis)
     sort(a, axis)
 
@@ -134,7 +138,7 @@ def partition(
 def argpartition(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> Any:
-    _probe(operands.operand(a)).argpartition(0, axis, kind, order)
+    _check_arguments("argpartition", a, 0, axis, kind, order)
     _check_kth(a, kth, axis)
     return _indices(a, axis)
 
