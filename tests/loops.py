@@ -171,8 +171,9 @@ def _agrees(op, got, want, operands):
         base, exponent = operands
         angle = abs(exponent * numpy.log(base))
         lost = (angle * info.eps > 0.01) & numpy.isfinite(base) & numpy.isfinite(exponent)
-        agrees |= (got == 0) & (want == 0) & ~numpy.isfinite(angle)  # signs that C leaves open
         agrees |= lost & (base != 0) & (numpy.isnan(got) == numpy.isnan(want))
+        # Underflow leaves only signs, and at a multiple of pi the angle's last bit decides them.
+        agrees |= (got == 0) & (want == 0) & (base != 0)
     if op.name == "arccosh" and want.dtype.kind == "c":
         # For 0 + NaN j, some builds of NumPy have C99's NaN and others C17's pi / 2, as we do.
         agrees |= (operands[0].real == 0) & numpy.isnan(want.imag) & numpy.isnan(got.real)
