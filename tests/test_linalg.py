@@ -191,3 +191,10 @@ def test_small_auto_matrices_get_numpys_own_vectors(offloading):
     vectors = duarray.linalg.eigh(gram).eigenvectors
     assert vectors.sync_state is duarray.SyncState.HOST
     assert vectors.tolist() == numpy.linalg.eigh(duarray.asnumpy(gram)).eigenvectors.tolist()
+
+
+def test_norms_with_kept_axes_are_our_arrays(device):
+    x = operand(duarray, (4, 4))
+    for name in ("norm", "vector_norm", "matrix_norm"):
+        result = getattr(duarray.linalg, name)(x, keepdims=True)
+        assert (type(result), result.device) == (duarray.duarray, x.device)

@@ -156,6 +156,18 @@ def test_products_leave_the_data_on_the_device(device):
     assert (seen.kernels, seen.bytes_to_host, seen.bytes_to_device) == (len(results), 0, 0)
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_repeated_vector_products_see_new_values(mode, dtype):
+    def program(np, a, b):
+        totals = []
+        for _ in range(3):
+            a += b
+            totals += np.dot(a, b), np.dot(a, a), (a - b) @ b, np.vdot(b, a), np.linalg.norm(a - 1)
+        return totals
+
+    check_pair(program, ((40,), (40,)), dtype * 2, ("C", "reversed"))
+
+
 def test_products_agree_wherever_they_run(mode):
     check_pair(lambda np, a, b: (a @ b, np.dot(a[0], b[:, 0]), np.inner(a, a)), SHAPES[0])
     check_pair(lambda np, a, b: np.einsum("ij,jk", a, b), SHAPES[0])

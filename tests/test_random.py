@@ -126,6 +126,19 @@ def test_other_bit_generators(device):
     check_draws(lambda np, g: g.random(20), lambda np: np.random.Generator(np.random.PCG64DXSM(1)))
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_subclasses_of_pcg64_draw_on_the_device(device, dtype):
+    class Subclass(numpy.random.PCG64):
+        pass
+
+    def draw(np, generator):
+        result = generator.random(21, dtype)
+        assert np is numpy or result.sync_state is duarray.SyncState.DEVICE
+        return result, generator.bit_generator.state
+
+    check_draws(draw, lambda np: np.random.Generator(Subclass(1)))
+
+
 def test_our_arrays_are_seeds(device):
     for make in (
         lambda np: np.random.Generator(np.random.PCG64(np.arange(9))),

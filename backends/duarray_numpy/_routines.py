@@ -17,8 +17,8 @@ ROUTINES: dict[str, Callable[..., Any]] = {
 
 
 def _pcg64(state: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    bits = numpy.random.PCG64(0)
-    bits.state = state
+    bits: Any = numpy.random.PCG64(0)
+    bits.state = {**state, "bit_generator": "PCG64"}
     return numpy.random.Generator(bits).random(shape, dtype)
 
 

@@ -38,7 +38,7 @@ def _large_shape(size: Any) -> tuple[int, ...]:
 
 def _unit_draws(generator: Any, shape: tuple[int, ...], dtype: Any, device: Device) -> Any:
     bits, count = generator.bit_generator, math.prod(shape)
-    if type(bits) is not numpy.random.PCG64 or dtype not in (numpy.float32, numpy.float64):
+    if not isinstance(bits, numpy.random.PCG64) or dtype not in (numpy.float32, numpy.float64):
         raise OnHost
     place = placement.choose(device, (), count, DRAW_COST * count)[0]
     if place is None or count * dtype.itemsize > (place.limit or place.info.total_memory):
@@ -55,14 +55,14 @@ def _unit_draws(generator: Any, shape: tuple[int, ...], dtype: Any, device: Devi
 
 
 def _state_after(state: Any, count: int, dtype: Any) -> Any:
-    bits = numpy.random.PCG64(0)
-    bits.state = state
+    bits: Any = numpy.random.PCG64(0)
+    bits.state = {**state, "bit_generator": "PCG64"}  # a subclass gives its own name
     if dtype == numpy.float64:
         return {**state, "state": bits.advance(count).state["state"]}
     # A word makes two numbers. NumPy draws the last word, since it keeps half of that.
     words, last = divmod(count - state["has_uint32"] - 1, 2)
     numpy.random.Generator(bits.advance(words)).random(last + 1, numpy.float32)
-    return bits.state
+    return {**bits.state, "bit_generator": state["bit_generator"]}
 
 
 def random(generator: Any, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:

@@ -17,6 +17,7 @@ from duarray._namespace.arranging import arranged, delivered, layout_of, stacked
 from duarray._namespace.array import MIN_SIZE, wrap
 from duarray._namespace.composed import by_numpy, compose
 from duarray._namespace.fallback import run_on_host
+from duarray._namespace.products import quick_total
 from duarray._namespace.registry import LIBRARY, VIEW, OnHost, implements
 from duarray._tape import library
 from duarray.backend import DeclinedError
@@ -156,7 +157,34 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     return x, residuals, numpy.int32(rank), s.astype(real, copy=False)
 
 
-compose("linalg.norm linalg.vector_norm linalg.matrix_norm linalg.trace")
+_norm_by_numpy = by_numpy("linalg.norm")
+
+
+@implements("linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if ord is None is axis and keepdims is False:
+        total = quick_total(x, x, any_rank=True)
+        if total is not None:
+            return numpy.sqrt(total)
+    return _ours_beside(_norm_by_numpy(x, ord, axis, keepdims), x)
+
+
+_vector_norm_by_numpy = by_numpy("linalg.vector_norm")
+
+
+@implements("linalg.vector_norm")
+def vector_norm(x: Any, /, **options: Any) -> Any:
+    return _ours_beside(_vector_norm_by_numpy(x, **options), x)
+
+
+def _ours_beside(result: Any, x: Any) -> Any:
+    """With `keepdims`, NumPy's code reshapes a scalar, which gives a real array."""
+    if type(result) is not numpy.ndarray:
+        return result
+    return wrap(result, operands.common_device(operands.buffers_of([x])))
+
+
+compose("linalg.matrix_norm linalg.trace")
 compose("linalg.diagonal linalg.matrix_transpose", how=VIEW)
 compose(
     "linalg.svdvals linalg.pinv linalg.matrix_rank linalg.tensorsolve linalg.tensorinv", how=LIBRARY

@@ -13,10 +13,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from duarray._memory.layout import DType, Shape
 from duarray._namespace import elementwise, mirror, operands, reductions, routines, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, stacked_like
-from duarray._namespace.array import MIN_SIZE, duarray, wrap
+from duarray._namespace.array import MIN_SIZE, duarray, managed, wrap
 from duarray._namespace.composed import compose
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
-from duarray._tape import library, tape
+from duarray._namespace.replay import replayed
+from duarray._tape import library, record, tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
@@ -68,6 +69,35 @@ def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
         or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
         or library.may_offload(device, size)
     )
+
+
+@replayed
+def _recorded_total(a: Any, b: Any) -> duarray:
+    dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
+    multiply = ROWS[numpy.multiply][0]
+    terms = elementwise.compute(multiply, [a, b], (dtype, dtype), dtype, a.shape, device)
+    total = reductions.fold(numpy.add, terms)
+    return managed(total._buffer, total._layout.view((), ()))
+
+
+def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
+    """The sum of the products of two large, like float vectors on a device, or None.
+
+    The caller waits for this scalar, so none of the time spent in Python here is hidden.
+    """
+    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
+        return None
+    own, other = a._layout, b._layout
+    if (
+        own.shape == other.shape
+        and (any_rank or len(own.shape) == 1)
+        and own.size >= max(MIN_SIZE, 2)
+        and own.dtype.char == other.dtype.char in "fd"
+        and record.error_modes().deferrable
+        and library.may_offload(a._buffer.device, 0)
+    ):
+        return reductions.scalar(_recorded_total(a, b), [a._buffer, b._buffer])
+    return None
 
 
 def _batch_shape(a: Shape, b: Shape) -> Shape:
@@ -134,6 +164,9 @@ def matmul(
     casting: Any = "same_kind",
     order: Any = "K",
 ) -> Any:
+    usual = out is None is dtype and (casting, order) == ("same_kind", "K")
+    if usual and (total := quick_total(a, b)) is not None:
+        return total
     a, b, loop = _loop_operands(numpy.matmul, a, b, dtype, casting)
     if order not in ("K", "C", "F"):
         raise DeclinedError(f"order is {order!r}")
@@ -222,6 +255,8 @@ def _owner(view: Any) -> Any:
 
 @implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
+    if out is None and (total := quick_total(a, b)) is not None:
+        return total
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
     if not (a.ndim and b.ndim):
@@ -256,6 +291,8 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @implements("vdot")
 def vdot(a: Any, b: Any, /) -> Any:
+    if (total := quick_total(a, b, any_rank=True)) is not None:
+        return total
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
     if a.size != b.size or not is_worth_fusing([a, b], a.size, dtype):
