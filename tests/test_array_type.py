@@ -184,6 +184,22 @@ def test_subclasses_share_memory_and_keep_their_type(mode):
     check(program)
 
 
+@pytest.mark.parametrize("size", [2, 4])
+def test_subclass_on_the_right_has_the_first_turn(size, mode):
+    def program(np):
+        class Answers(np.ndarray):
+            def __gt__(self, other):
+                return "answered"
+
+            __rdivmod__ = __rmatmul__ = __gt__
+
+        x = np.arange(size * size).reshape(size, size) + 1.0
+        answers, quotient = x.view(Answers), x / np.ma.masked_array(x - 1)
+        return x < answers, divmod(x, answers), x @ answers, x * np.matrix(x), quotient.tolist()
+
+    check(program)
+
+
 def test_masked_arrays_mix_with_ours(mode):
     def program(np):
         x = np.arange(12.0) - 3

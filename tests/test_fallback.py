@@ -122,7 +122,12 @@ def test_users_array_like_may_give_one_of_our_arrays(size, mode):
             def __array__(self, dtype=None, copy=None):
                 return self.data
 
+        class Places:
+            def __array__(self, dtype=None, copy=None):
+                return np.arange(2)
+
         np.asarray(Series())[0] = 7
+        Series.data[Places()] += 1
         return np.sqrt(Series()), np.array([Series(), Series()]), np.ones(size) + Series()
 
     check(program)
@@ -145,3 +150,5 @@ def test_strings_dates_and_records(mode):
 def test_arguments_that_our_version_does_not_take_are_left_to_numpy(mode):
     check(lambda np: np.empty_like(prototype=np.ones(20)).shape)
     check(lambda np: np.sum(np.ones(20), nothing=1))
+    check(lambda np: np.arange(start=20))
+    check(lambda np: (np.arange(start=2, stop=20), np.arange(stop=20)))

@@ -189,3 +189,11 @@ def test_small_host_work_takes_few_python_calls(statement, host):
 def test_array_that_numpys_code_makes_from_a_scalar_is_ours(device):
     kept = duarray.linalg.norm(duarray.ones((4, 4)), keepdims=True)
     assert (type(kept), kept.device, kept.tolist()) == (duarray.duarray, f"{device}:0", [[4]])
+
+
+def test_making_a_view_runs_nothing_on_the_device(device):
+    x = duarray.ones((6, 6))
+    with duarray.profile() as profile:
+        windows = duarray.lib.stride_tricks.sliding_window_view(x, (2, 3))
+    assert (windows.shape, windows.device) == ((5, 4, 2, 3), x.device)
+    assert (profile.kernels, profile.bytes_to_device, profile.bytes_to_host) == (0, 0, 0)

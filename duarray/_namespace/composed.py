@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy
 
-from duarray._namespace import mirror, registry, ufuncs
-from duarray._namespace.array import current_device, device_of
+from duarray._namespace import mirror, placement, registry, ufuncs
+from duarray._namespace.array import PLAIN_DEVICE, current_device, device_of
 from duarray._namespace.fallback import Results, find_arrays
-from duarray._namespace.registry import FUSES, Trigger, any_managed
+from duarray._namespace.registry import FUSES, VIEW, Trigger, any_managed
 from duarray.backend import DeclinedError
 
 # The methods that NumPy forwards to Python functions in `numpy._core._methods`.
@@ -115,7 +115,10 @@ def _as_ours(result: Any, given: tuple[Any, ...]) -> Any:
 def compose(names: str, *, how: str = FUSES, when: Trigger = any_managed) -> None:
     """Implement each of these functions by NumPy's own code."""
     for name in names.split():
-        registry.implements(name, how=how, when=when)(by_numpy(name))
+        function = by_numpy(name)
+        if how == VIEW:  # the only arrays that these make hold shapes, and belong on the host
+            function = functools.partial(placement.within, PLAIN_DEVICE, function)
+        registry.implements(name, how=how, when=when)(function)
 
 
 for _name, _helper in METHODS.items():

@@ -41,7 +41,7 @@ KEEPERS = (
 )
 
 _REFUSED_TO_WRITE = re.compile("read-only|writ(e)?able|is not acceptable")
-_NOT_AN_ARRAY = "__array__ method not producing an array"
+NOT_AN_ARRAY = "__array__ method not producing an array"
 _SEQUENCES = (list, tuple)
 _SEARCHED = frozenset([duarray, list, tuple])
 _MAX_NESTING = 64
@@ -181,7 +181,7 @@ def _call(
     try:
         result = function(*args, **kwargs)
     except ValueError as error:
-        if _NOT_AN_ARRAY not in str(error):
+        if NOT_AN_ARRAY not in str(error):
             raise
         result = function(*map(_adapted, args), **{k: _adapted(v) for k, v in kwargs.items()})
     return results.wrapped(result)

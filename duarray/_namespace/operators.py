@@ -46,11 +46,17 @@ UNARY = {
 }
 
 
+def _by_numpy(name: str, self: duarray, other: Any, reason: str) -> Any:
+    method = getattr(numpy.ndarray, name)
+    if isinstance(other, numpy.ndarray):
+        # The whole operator gives a subclass's reflected method its turn first, as for `matrix`.
+        method = divmod if name == "__divmod__" else getattr(operator, name, method)
+    return run_on_host(method, f"ndarray.{name}", (self, other), {}, reason)
+
+
 def _general(
     name: str, ufunc: numpy.ufunc, *, reflected: bool = False, in_place: bool = False
 ) -> shortcuts.Slow:
-    method = getattr(numpy.ndarray, name)
-
     def slow(self: duarray, other: Any, learned: list[Signature] | None = None) -> Any:
         inputs = (other, self) if reflected else (self, other)
         if type(other) is not duarray and type(other) not in shortcuts.NUMBERS:
@@ -64,7 +70,7 @@ def _general(
             return ufunc_calls.apply(ufunc, inputs, self if in_place else None, learned)
         except DeclinedError as declined:
             reason = str(declined)
-        return run_on_host(method, f"ndarray.{name}", (self, other), {}, reason)
+        return _by_numpy(name, self, other, reason)
 
     return slow
 
@@ -113,10 +119,9 @@ def _matmul(name: str, *, reflected: bool = False) -> Callable[..., Any]:
                 return plain(product) if type(product) is numpy.ndarray else product
         if type(other) in (duarray, numpy.ndarray) or ufuncs.is_foreign(other):
             return ufuncs.call(numpy.matmul, (other, self) if reflected else (self, other), {})
-        method = getattr(numpy.ndarray, name)
         if type(other) in (list, tuple):
             return matmul(self, numpy.asarray(other))
-        return run_on_host(method, f"ndarray.{name}", (self, other), {}, "the operand is unusual")
+        return _by_numpy(name, self, other, "the operand is unusual")
 
     return matmul
 

@@ -11,7 +11,7 @@ import numpy
 
 from duarray._namespace import nearby
 from duarray._namespace.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, current_device, duarray
-from duarray._namespace.fallback import Results, find_arrays, run_on_host
+from duarray._namespace.fallback import NOT_AN_ARRAY, Results, find_arrays, run_on_host
 from duarray.backend import DeclinedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -99,6 +99,10 @@ def attempt(
         reason = None
     except DeclinedError as declined:
         reason = str(declined)
+    except ValueError as error:
+        if NOT_AN_ARRAY not in str(error):
+            raise
+        reason = "an argument is of another type"
     except TypeError as error:
         if not _BAD_CALL.search(str(error)):
             raise
