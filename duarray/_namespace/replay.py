@@ -22,10 +22,10 @@ from duarray._tape import record, tape
 
 # Given real numbers and only these keywords, these never look at values and never warn.
 REPLAYED = (
-    "where clip roll pad outer diff sum prod min max amin amax mean any all argmin argmax "
-    "zeros_like ones_like empty_like full_like copy concatenate stack"
+    "where clip roll pad outer diff amin amax mean zeros_like ones_like empty_like full_like copy "
+    "concatenate stack"
 )
-REPLAYED_METHODS = "sum prod min max mean any all argmin argmax clip astype copy"
+REPLAYED_METHODS = "mean clip astype copy"
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
 MAX_RECORDINGS, MAX_ENTRIES = 1024, 48
 

@@ -1,0 +1,113 @@
+"""A signal at any moment arrives, and each update has happened once or not at all."""
+
+import signal
+
+import pytest
+
+from conftest import why_no_gpu
+from oracle import run_python
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+
+
+@pytest.fixture(params=["auto", "sim", "cuda"])
+def place(request):
+    if request.param == "cuda" and why_no_gpu():
+        pytest.skip(why_no_gpu())
+    return request.param
+
+
+def test_ctrl_c_never_repeats_or_loses_an_update(place):
+    run_python(
+        """
+        import os, random, signal, threading, time
+        import duarray as np
+
+        x, y = np.zeros(100_000, int), np.zeros(100_000, int)
+        random.seed(0)
+        for attempt in range(60):
+            done = int(x[0])
+            timer = threading.Timer(random.uniform(0.001, 0.01), os.kill, (os.getpid(), signal.SIGINT))
+            try:
+                timer.start()
+                while True:
+                    x += 1
+                    done += 1
+                    y[1:] = y[:-1] * 0 + x[1:]
+                    if done % 3 == 0:
+                        x[done % 7]
+                    if done % 5 == 0:
+                        np.synchronize()
+            except KeyboardInterrupt:
+                timer.join()
+            values = np.asnumpy(x)
+            assert values.min() == values.max() and values[0] in (done, done + 1), (done, values)
+            assert len(set(np.asnumpy(y)[1:])) == 1
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        other = threading.Thread(target=lambda: (x + 1).sum())
+        other.start()
+        other.join(30)
+        assert not other.is_alive(), "the lock was left held"
+        """,
+        DUARRAY_DEVICE=place,
+    )
+
+
+def test_a_signal_handler_may_compute(place):
+    run_python(
+        """
+        import signal
+        import duarray as np
+
+        x, ticks, count = np.zeros(100_000, int), np.zeros(100_000, int), 0
+
+        def tick(*args):
+            global count
+            count += 1
+            ticks[...] += 1
+            assert ticks[3] == count
+            if count < 100:
+                signal.setitimer(signal.ITIMER_REAL, 0.0007)
+
+        signal.signal(signal.SIGALRM, tick)
+        tick()
+        steps = 0
+        while count < 100:
+            x += 1
+            steps += 1
+            assert x[9] == steps
+        assert (x == steps).all() and (ticks == count).all()
+        """,
+        DUARRAY_DEVICE=place,
+    )
+
+
+def test_ctrl_c_stops_a_long_host_kernel_which_then_starts_over():
+    run_python(
+        """
+        import os, signal
+        import numpy
+        import duarray as np
+        from duarray_numpy import _calls
+
+        tiles, fold = [], _calls._fold
+
+        def counted(*args, **kwargs):
+            tiles.append(None)
+            if len(tiles) == 3:
+                os.kill(os.getpid(), signal.SIGINT)
+            fold(*args, **kwargs)
+
+        _calls._fold = counted
+        a = np.arange(4000.0)
+        sums = abs(a[:, None] - a).sum(axis=1)
+        try:
+            np.synchronize()
+        except KeyboardInterrupt:
+            stopped_at = len(tiles)
+        b = numpy.arange(4000.0)
+        assert (sums == abs(b[:, None] - b).sum(axis=1)).all()
+        assert stopped_at <= 4 < 100 < len(tiles), (stopped_at, len(tiles))
+        """,
+        DUARRAY_NUM_THREADS="1",
+    )
