@@ -62,6 +62,10 @@ def running(mode):
         settings.backend = before
 
 
+def accelerator_in_use():
+    return current_device.get().accelerator or devices.offload_target(start=False)
+
+
 @pytest.fixture(params=list(MODES))
 def mode(request):
     """Every way of running."""

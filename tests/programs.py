@@ -10,11 +10,19 @@ import warnings
 import numpy
 
 import duarray
+from duarray_numpy import _tiling
 from oracle import assert_same_outcome, outcome
 
 DTYPES = ["int64", "int64", "float64", "float64", "int32", "float32", "uint8", "float16", "bool"]
 EXTENTS = [1, 2, 3, 3, 4, 5, 6, 8, 12, 17]
 MAX_SIZE = 6000
+# Small arrays then meet every tile edge, and an in-place race shows on the host too.
+TINY_TILES = [
+    (_tiling, "TILE_BYTES", 256),
+    (_tiling, "MANY_THREADS_TILE_BYTES", 256),
+    (_tiling, "MAX_COLUMNS", 4),
+    (_tiling, "MIN_RUN", 3),
+]
 
 
 def data(seed, shape, dtype):

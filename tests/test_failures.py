@@ -8,7 +8,7 @@ import pytest
 
 import duarray
 import programs
-from conftest import running
+from conftest import accelerator_in_use, running
 from duarray._memory import devices
 from duarray._tape import structure
 from duarray.backend import DeclinedError
@@ -122,7 +122,7 @@ def test_work_that_can_never_run_blocks_nothing_once_it_is_dropped(host, monkeyp
 @pytest.fixture
 def limited(mode):
     """Gives the device in use a limit, and returns it."""
-    place = devices.offload_target(start=False) or duarray.zeros(0).device.accelerator
+    place = accelerator_in_use()
     if place is None:
         pytest.skip("the host has no memory limit")
     before = place.limit

@@ -1,6 +1,5 @@
 """Random whole programs agree with NumPy bit for bit, and notice a missing hazard check."""
 
-import os
 import random
 
 import pytest
@@ -10,18 +9,14 @@ from hypothesis import strategies as st
 import programs
 from duarray._planner import dataflow, schedule
 from duarray._tape import record, structure, tape
-from duarray_numpy import _tiling
 
-COUNT = int(os.environ.get("PROGRAMS", "120"))
+COUNT = 120
 
 
 @pytest.fixture(autouse=True)
 def tiny_tiles(monkeypatch):
-    """Small arrays then meet every tile edge, and an in-place race shows on the host too."""
-    monkeypatch.setattr(_tiling, "TILE_BYTES", 256)
-    monkeypatch.setattr(_tiling, "MANY_THREADS_TILE_BYTES", 256)
-    monkeypatch.setattr(_tiling, "MAX_COLUMNS", 4)
-    monkeypatch.setattr(_tiling, "MIN_RUN", 3)
+    for setting in programs.TINY_TILES:
+        monkeypatch.setattr(*setting)
     monkeypatch.setattr(structure, "_forms", {})
 
 

@@ -26,7 +26,7 @@ _INTEGERS = frozenset([int, *(numpy.dtype(char).type for char in "bBhHiIlLqQ")])
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
 _REMEMBERED = frozenset([int, type, type(None), type(...)])
 _MAX_DIMENSIONS = 64
-MAX_REMEMBERED_VIEWS = 4096
+MAX_REMEMBERED_VIEWS = 32_768
 
 _views: dict[tuple[Any, ...] | None, Layout] = {}
 

@@ -27,7 +27,7 @@ REPLAYED = (
 )
 REPLAYED_METHODS = "mean clip astype copy"
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
-MAX_RECORDINGS, MAX_ENTRIES = 1024, 48
+MAX_RECORDINGS, MAX_ENTRIES = 4096, 48
 
 _BY_VALUE = frozenset([int, bool, str, type(None), type])
 

@@ -55,8 +55,12 @@ _state = _State()
 
 def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
     """Whether deferred work will write the buffer or, with `readers_too`, use it at all."""
-    if not entries and _state.run is None:
+    last = entries[-1:]
+    if not last and _state.run is None:
         return False
+    if last and last[0][1] is buffer:
+        return True
+    del last
     with lock:
         # A finalizer or a signal handler may flush in here. The index is then ours alone, and at
         # worst says that finished work is pending.
