@@ -25,10 +25,7 @@ _OWN_NAMES = tuple(
     for own in (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profile)
 )
 
-for _name in (
-    "array_api",
-    "dask",
-):
+for _name in ("array_api", "cuda", "dask"):
     _mirror.OVERRIDES[_name] = _functools.partial(_importlib.import_module, f"duarray.{_name}")
 
 _replay.install()

@@ -3,6 +3,7 @@
 from numpy import *  # noqa: F403
 
 from duarray import array_api as array_api
+from duarray import cuda as cuda
 from duarray import dask as dask
 from duarray._memory.buffer import SyncState as SyncState
 from duarray._memory.devices import Device as Device

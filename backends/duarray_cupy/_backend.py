@@ -1,8 +1,8 @@
-"""The backend protocol on top of CuPy. All work goes to CUDA's default stream."""
+"""The backend protocol on top of CuPy."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cupy
@@ -10,10 +10,11 @@ import numpy
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
-from duarray.backend import Backend, DeviceInfo, Kernel, Launch, Services
-from duarray_cupy import _routines
+from duarray.backend import Backend, DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
+from duarray_cupy import _allocators, _exchange, _routines
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._launch import KernelLaunch
+from duarray_cupy._queues import CudaQueue
 
 
 class CupyBackend(Backend):
@@ -22,7 +23,8 @@ class CupyBackend(Backend):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._gpus = [Gpu(index, services) for index in range(runtime.getDeviceCount())]
+        self._allocate = cupy.cuda.alloc
+        self._gpus = [Gpu(index, self) for index in range(runtime.getDeviceCount())]
         self.allocate(0, 1)  # creates the context, so that a card we cannot use is known now
 
     def devices(self) -> Sequence[DeviceInfo]:
@@ -30,24 +32,100 @@ class CupyBackend(Backend):
 
     def allocate(self, device: int, nbytes: int) -> Any:
         with self._gpus[device]:
-            return cupy.cuda.alloc(nbytes)
+            return self._allocate(nbytes)
 
     def upload(self, device: int, memory: Any, source: NDArray[numpy.uint8]) -> None:
         with self._gpus[device] as gpu:
-            gpu.transfers.upload(memory.ptr, source)
+            gpu.transfers.upload(memory.ptr, source, gpu.queue.stream)
 
     def download(self, device: int, memory: Any, offset: int, into: NDArray[numpy.uint8]) -> None:
         with self._gpus[device] as gpu:
-            gpu.transfers.download(memory.ptr + offset, into)
+            gpu.transfers.download(memory.ptr + offset, into, gpu.queue.stream)
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         with self._gpus[device] as gpu:
             return KernelLaunch(gpu, kernel)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        with self._gpus[device] as gpu, cupy.cuda.Stream.null:
-            return _routines.call(gpu, name, args, options)
+        with self._gpus[device] as gpu, gpu.queue.stream:
+            if self._allocate is cupy.cuda.alloc:
+                return _routines.call(gpu, name, args, options)
+            with cupy.cuda.using_allocator(self._allocate):
+                return _routines.call(gpu, name, args, options)
+
+    def call_within_limit(
+        self,
+        device: int,
+        name: str,
+        args: Sequence[Any],
+        options: Mapping[str, Any],
+        reserve: Callable[[int], object],
+    ) -> Any:
+        usual = self._allocate
+        source = cupy.cuda.get_allocator() if usual is cupy.cuda.alloc else usual
+        self._allocate = meter = _allocators.Metered(source, reserve, name)
+        try:
+            return self.call(device, name, args, options)
+        except (MemoryError, RuntimeError) as error:
+            raise meter.refusal or error from None  # a library may report it in its own words
+        finally:
+            self._allocate = usual
+            meter.close()
+            if name.startswith("fft"):
+                with self._gpus[device]:
+                    cupy.fft.config.get_plan_cache().clear()  # each plan keeps its workspace
 
     def synchronize(self, device: int) -> None:
         with self._gpus[device]:
             runtime.deviceSynchronize()
+
+    def default_queue(self, device: int) -> Queue:
+        return self._gpus[device].default_queue
+
+    def new_queue(self, device: int) -> Queue:
+        with self._gpus[device] as gpu:
+            return CudaQueue(gpu, cupy.cuda.Stream())
+
+    def allocate_pinned(self, nbytes: int) -> NDArray[numpy.uint8]:
+        try:
+            return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), numpy.uint8, nbytes)
+        except runtime.CUDARuntimeError as error:
+            raise MemoryError(f"Unable to page-lock {nbytes} bytes: {error}") from None
+
+    def _start_copy(self, device: int, to: int, source: int, nbytes: int) -> None:
+        with self._gpus[device] as gpu:
+            runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDefault, gpu.stream)
+
+    def start_upload(self, device: int, memory: Any, source: NDArray[numpy.uint8]) -> None:
+        self._start_copy(device, memory.ptr, source.ctypes.data, source.size)
+
+    def start_download(
+        self, device: int, memory: Any, offset: int, into: NDArray[numpy.uint8]
+    ) -> None:
+        self._start_copy(device, into.ctypes.data, memory.ptr + offset, into.size)
+
+    def copy(self, device: int, into: Any, source: Any, start: int, stop: int) -> None:
+        self._start_copy(device, into.ptr + start, source.ptr + start, stop - start)
+
+    def spare_memory(self, device: int) -> tuple[int, int]:
+        with self._gpus[device]:
+            return runtime.memGetInfo()[0], cupy.get_default_memory_pool().free_bytes()
+
+    def release_cache(self, device: int) -> None:
+        with self._gpus[device]:
+            cupy.fft.config.get_plan_cache().clear()
+            cupy.get_default_memory_pool().free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+    def set_allocator(self, allocator: Callable[[int], Any] | None) -> None:
+        self._allocate = cupy.cuda.alloc if allocator is None else _allocators.checked(allocator)
+
+    def lend(self, device: int, array: DeviceArray, owner: object) -> Any:
+        with self._gpus[device]:
+            return _exchange.Lent(device, array, owner)
+
+    def borrow(self, source: Any) -> tuple[int, DeviceArray, bool]:
+        return _exchange.borrow(source)
+
+    def address(self, memory: Any) -> int:
+        return int(memory.ptr)

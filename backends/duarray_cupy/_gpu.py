@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections import OrderedDict
 from typing import Any
@@ -10,9 +9,10 @@ from typing import Any
 import cupy
 from cupy.cuda import driver, runtime
 
-from duarray.backend import DeviceInfo, Services
+from duarray.backend import Backend, DeviceInfo, DeviceLostError
 from duarray_cupy import _compiler
 from duarray_cupy._geometry import COUNTER_BYTES, PARTIAL_BYTES
+from duarray_cupy._queues import CudaQueue
 from duarray_cupy._transfers import Transfers
 
 MAX_LOADED_KERNELS = 2048
@@ -36,15 +36,23 @@ class _Thread(threading.local):
 class Gpu:
     """As a context manager, makes this GPU current without disturbing the user's own choice."""
 
-    def __init__(self, index: int, services: Services) -> None:
+    def __init__(self, index: int, backend: Backend) -> None:
         properties = runtime.getDeviceProperties(index)
-        self.index, self.services = index, services
-        self.info = DeviceInfo(properties["name"].decode(), properties["totalGlobalMem"])
+        self.index, self._backend, self.services = index, backend, backend.services
+        self.info = DeviceInfo(
+            properties["name"].decode(),
+            properties["totalGlobalMem"],
+            properties["multiProcessorCount"],
+            properties["warpSize"],
+            (properties["major"], properties["minor"]),
+        )
         self.architecture = 10 * properties["major"] + properties["minor"]
         self.resident_threads = (
             properties["multiProcessorCount"] * properties["maxThreadsPerMultiProcessor"]
         )
-        self.transfers = Transfers(index, services)
+        self.transfers = Transfers(index, self.services)
+        self.default_queue = self.queue = CudaQueue(self, cupy.cuda.Stream.null)
+        self.stream = 0  # the handle of `queue`, which is where work goes now
         self._functions: OrderedDict[str, Function] = OrderedDict()
         self._thread = _Thread()
 
@@ -58,10 +66,22 @@ class Gpu:
                 thread.has_context = True
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         previous = self._thread.previous.pop()
-        if previous != self.index:
-            runtime.setDevice(previous)
+        try:
+            if error is not None:
+                self._check_context(error)
+        finally:
+            if previous != self.index:
+                runtime.setDevice(previous)
+
+    def _check_context(self, error: BaseException) -> None:
+        """A kernel's fault shows in some later call, and then in all: only that tells it apart."""
+        if isinstance(error, RuntimeError) and not isinstance(error, DeviceLostError):
+            try:
+                runtime.deviceSynchronize()
+            except runtime.CUDARuntimeError as cause:
+                raise self.services.lose(self._backend, str(cause)) from error
 
     def function(self, source: str, name: str) -> Function:
         function = self._functions.get(source)
@@ -75,9 +95,11 @@ class Gpu:
             self.services.report("cache_hit")
         return function
 
-    @functools.cached_property
+    @property
     def workspace(self) -> Any:
         """Where the blocks of a split reduction meet: counters, which stay zero, then partials."""
-        memory = cupy.cuda.alloc(COUNTER_BYTES + PARTIAL_BYTES)
-        runtime.memset(memory.ptr, 0, COUNTER_BYTES)
+        memory = self.queue.workspace  # one for each stream, since their kernels overlap
+        if memory is None:
+            memory = self.queue.workspace = cupy.cuda.alloc(COUNTER_BYTES + PARTIAL_BYTES)
+            runtime.memsetAsync(memory.ptr, 0, COUNTER_BYTES, self.stream)
         return memory

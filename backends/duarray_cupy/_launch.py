@@ -20,7 +20,7 @@ MAX_PARAMETER_BYTES = 4096  # CUDA's limit before 12.1, and on older cards
 
 class KernelLaunch:
     def __init__(self, gpu: Gpu, kernel: Kernel) -> None:
-        self._gpu = gpu
+        self._gpu, self._stream = gpu, gpu.stream
         self._source = source = generate(kernel, gpu.resident_threads)
         formats = source.parameters.formats()
         self._layout = struct.Struct("@" + formats)
@@ -51,7 +51,7 @@ class KernelLaunch:
                 *(*source.grid, 1),
                 *(BLOCK, 1, 1),
                 0,  # no dynamic shared memory
-                0,  # the default stream
+                self._stream,
                 ctypes.addressof(self._pointers),
                 0,
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import cupy
 import numpy
@@ -26,9 +27,17 @@ class _Block:
         self.data = numpy.frombuffer(self._pinned, numpy.uint8, BLOCK_BYTES)
         self.idle = cupy.cuda.Event(disable_timing=True)
 
-    def copy(self, to: int, source: int, nbytes: int, direction: int) -> None:
-        runtime.memcpyAsync(to, source, nbytes, direction, 0)
-        self.idle.record(cupy.cuda.Stream.null)
+    def copy(self, to: int, source: int, nbytes: int, direction: int, stream: Any) -> None:
+        runtime.memcpyAsync(to, source, nbytes, direction, stream.ptr)
+        self.idle.record(stream)
+
+
+def _copy_now(to: int, source: int, nbytes: int, direction: int, stream: Any) -> None:
+    if not stream.ptr:
+        runtime.memcpy(to, source, nbytes, direction)
+        return
+    runtime.memcpyAsync(to, source, nbytes, direction, stream.ptr)
+    stream.synchronize()
 
 
 class Transfers:
@@ -36,27 +45,32 @@ class Transfers:
         self._device, self._services = device, services
         self._blocks: list[_Block] = []
 
-    def upload(self, address: int, source: Bytes) -> None:
+    def upload(self, address: int, source: Bytes, stream: Any) -> None:
         def send(block: _Block, start: int, part: Bytes) -> None:
             block.idle.synchronize()
             block.data[: part.size] = part
-            block.copy(address + start, block.address, part.size, runtime.memcpyHostToDevice)
+            block.copy(
+                address + start, block.address, part.size, runtime.memcpyHostToDevice, stream
+            )
 
         if source.size >= MIN_STAGED_BYTES:
             self._in_blocks(source, send)
         elif source.size:
-            runtime.memcpy(address, source.ctypes.data, source.size, runtime.memcpyHostToDevice)
+            _copy_now(address, source.ctypes.data, source.size, runtime.memcpyHostToDevice, stream)
 
-    def download(self, address: int, into: Bytes) -> None:
+    def download(self, address: int, into: Bytes, stream: Any) -> None:
         def receive(block: _Block, start: int, part: Bytes) -> None:
-            block.copy(block.address, address + start, part.size, runtime.memcpyDeviceToHost)
+            block.idle.synchronize()  # an upload on another stream may still be reading it
+            block.copy(
+                block.address, address + start, part.size, runtime.memcpyDeviceToHost, stream
+            )
             block.idle.synchronize()
             part[:] = block.data[: part.size]
 
         if into.size >= MIN_STAGED_BYTES:
             self._in_blocks(into, receive)
         elif into.size:
-            runtime.memcpy(into.ctypes.data, address, into.size, runtime.memcpyDeviceToHost)
+            _copy_now(into.ctypes.data, address, into.size, runtime.memcpyDeviceToHost, stream)
 
     def _in_blocks(self, host: Bytes, move: Callable[[_Block, int, Bytes], None]) -> None:
         starts = range(0, host.size, BLOCK_BYTES)

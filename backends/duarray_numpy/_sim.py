@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
 
-from duarray.backend import DeviceArray, DeviceInfo, Kernel, Launch, Services
+from duarray.backend import DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
 from duarray_numpy._backend import Bytes, NumpyBackend
 from duarray_numpy._routines import ROUTINES
+from duarray_numpy._sim_queues import SimDevice, SimQueue
 
 POISON = 0xA5
 CAPACITY = 16 << 30  # DUARRAY_MEMORY_LIMIT sets a smaller one
@@ -23,15 +24,51 @@ class SimBackend(NumpyBackend):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._compiled: set[tuple[Any, ...]] = set()
+        self._devices = [SimDevice(), SimDevice()]
 
     def devices(self) -> Sequence[DeviceInfo]:
-        return [DeviceInfo("simulated device", CAPACITY)] * 2
+        return [DeviceInfo("simulated device", CAPACITY)] * len(self._devices)
 
     def allocate(self, device: int, nbytes: int) -> Bytes:
         return numpy.full(nbytes, POISON, numpy.uint8)
 
     def outdate(self, host: Bytes) -> None:
-        host[:] = POISON
+        if all(queue.is_idle() for device in self._devices for queue in device.queues):
+            host[:] = POISON  # otherwise a queued copy may still need it
+
+    def default_queue(self, device: int) -> Queue:
+        return self._devices[device].default
+
+    def new_queue(self, device: int) -> Queue:
+        return SimQueue(self._devices[device])
+
+    def synchronize(self, device: int) -> None:
+        self._devices[device].default.run()
+
+    def allocate_pinned(self, nbytes: int) -> Bytes:
+        return numpy.full(nbytes, POISON, numpy.uint8)
+
+    def start_upload(self, device: int, memory: Bytes, source: Bytes) -> None:
+        self._devices[device].selected.submit(lambda: numpy.copyto(memory, source))
+
+    def start_download(self, device: int, memory: Bytes, offset: int, into: Bytes) -> None:
+        part = memory[offset : offset + into.size]
+        self._devices[device].selected.submit(lambda: numpy.copyto(into, part))
+
+    def upload(self, device: int, memory: Bytes, source: Bytes) -> None:
+        self._devices[device].selected.run()
+        super().upload(device, memory, source)
+
+    def download(self, device: int, memory: Bytes, offset: int, into: Bytes) -> None:
+        self._devices[device].selected.run()
+        super().download(device, memory, offset, into)
+
+    def copy(self, device: int, into: Bytes, source: Bytes, start: int, stop: int) -> None:
+        self.start_upload(device, into[start:stop], source[start:stop])
+        self._devices[device].selected.run()
+
+    def address(self, memory: Bytes) -> int:
+        return memory.ctypes.data
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         # Counted as a real device would: once for each structure, whatever the sizes.
@@ -45,9 +82,24 @@ class SimBackend(NumpyBackend):
         if len(self._compiled) >= MAX_REMEMBERED_KERNELS:
             self._compiled.clear()
         self._compiled.add(structure)
-        return super().prepare(device, kernel)
+        launch, queue = super().prepare(device, kernel), self._devices[device].selected
+        send = queue.run if queue is self._devices[device].default else queue.submit
+        return lambda memories, scalars: send(lambda: launch(memories, scalars))
+
+    def call_within_limit(
+        self,
+        device: int,
+        name: str,
+        args: Sequence[Any],
+        options: Mapping[str, Any],
+        reserve: Callable[[int], object],
+    ) -> Any:
+        if "sort" in name:  # as on a GPU, where the keys are sorted from one copy into another
+            reserve(2 * _as_numpy(args[0]).nbytes)
+        return self.call(device, name, args, options)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        self._devices[device].selected.run()
         function: Any = ROUTINES.get(name) or functools.reduce(getattr, name.split("."), numpy)
         keywords = {key: _as_numpy(value) for key, value in options.items()}
         result = function(*map(_as_numpy, args), **keywords)

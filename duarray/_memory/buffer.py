@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import weakref
 from collections.abc import Container, Set
@@ -11,6 +12,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events
+from duarray._memory import streams
 from duarray._memory.devices import AUTO, Accelerator, Device
 
 
@@ -38,7 +40,7 @@ READ, WRITE, OVERWRITE = Intent
 class DeviceCopy:
     """An allocation, counted against its device's limit for as long as it lives."""
 
-    __slots__ = ("memory", "nbytes", "place")
+    traffic: streams.Traffic | None = None
 
     def __init__(self, place: Accelerator, memory: Any, nbytes: int) -> None:
         self.place, self.memory, self.nbytes = place, memory, nbytes
@@ -47,6 +49,38 @@ class DeviceCopy:
     def __del__(self) -> None:
         self.place.used -= self.nbytes
         self.place.residents.pop(id(self), None)
+
+    def after_last_write(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, the device's work follows the last write, on whichever stream that was."""
+        writer = self.traffic and self.traffic.writer
+        return streams.selected(self.place, writer) if writer else contextlib.nullcontext()
+
+
+class Keeper:
+    """Sees each use of an unusual buffer first: one that is pinned, shared on a device, or lost."""
+
+    place: Accelerator | None
+
+    def intercept(
+        self, buffer: Buffer, place: Accelerator | None, intent: Intent, keep: Container[Any]
+    ) -> Any:
+        """The memory that `acquire` is to give, or None to have it go on as usual."""
+
+    def read(self, buffer: Buffer, offset: int, into: NDArray[numpy.uint8]) -> bool:
+        """Whether this has done the work of `read_device`."""
+        return False
+
+    def replace(self, buffer: Buffer, place: Accelerator | None, memory: Any) -> bool:
+        """Whether this has done the work of `replace`."""
+        return False
+
+    def is_fixed(self, buffer: Buffer) -> bool:
+        """Whether the device copy must stay where it is."""
+        return False
+
+
+entrusted: weakref.WeakSet[Buffer] = weakref.WeakSet()
+"""The buffers that have had a keeper."""
 
 
 @final
@@ -67,6 +101,8 @@ class Buffer:
     index_range: tuple[Any, int, int] | None = None
     """A view of this buffer with its least and greatest values, until the next write."""
 
+    keeper: Keeper | None = None
+
     _watch: object = None
 
     def acquire(self, place: Accelerator | None, intent: Intent, keep: Container[Any] = ()) -> Any:
@@ -74,6 +110,9 @@ class Buffer:
 
         Buffers in `keep` are not evicted to make room.
         """
+        if self.keeper is not None:
+            if (found := self.keeper.intercept(self, place, intent, keep)) is not None:
+                return found
         state, copy = self.state, self.copy
         fetch = intent is not OVERWRITE
         memory: Any
@@ -122,15 +161,33 @@ class Buffer:
         self.copy = copy
         copy.place.residents[id(copy)] = weakref.ref(self)
 
+    def synced_with(self, copy: DeviceCopy) -> None:
+        """Take an upload of the current host copy as the device copy."""
+        self._settle_in(copy)
+        self.state = SYNCED
+
+    def entrust(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+        entrusted.add(self)
+
     def read_device(self, offset: int, into: NDArray[numpy.uint8]) -> None:
         """Copy bytes out of the device copy, leaving the state alone."""
-        assert self.copy is not None
-        place = self.copy.place
-        place.backend.download(place.index, self.copy.memory, offset, into)
+        if self.keeper is not None and self.keeper.read(self, offset, into):
+            return
+        copy = self.copy
+        assert copy is not None
+        place = copy.place
+        if copy.traffic is None:
+            place.backend.download(place.index, copy.memory, offset, into)
+        else:
+            with copy.after_last_write():
+                place.backend.download(place.index, copy.memory, offset, into)
         _events.report("to_host", into.size)
 
     def replace(self, place: Accelerator | None, memory: Any) -> None:
         """Take `memory`, a host array or a `DeviceCopy`, as the new contents."""
+        if self.keeper is not None and self.keeper.replace(self, place, memory):
+            return
         if place is not None:
             self._settle_in(memory)
         elif self.aliases and self.host is not None:
@@ -157,9 +214,13 @@ def new_buffer(nbytes: int, device: Device) -> Buffer:
 
 def evict_one(place: Accelerator, keep: Container[Any]) -> bool:
     """Send the least recently used buffer back to the host, if there is one."""
+    if streams.let_go(place, wait=True):
+        return True
     for reference in list(place.residents.values()):
         buffer = reference()
         if buffer is not None and buffer not in keep and buffer.is_current_on(place):
+            if buffer.keeper is not None and buffer.keeper.is_fixed(buffer):
+                continue
             buffer.evict()
             return True
     return False
@@ -180,3 +241,13 @@ def allocate(place: Accelerator, nbytes: int, keep: Container[Any] = ()) -> Devi
         f"Unable to allocate {nbytes} bytes on {place.name}: {place.used} of its {limit} are "
         "needed by the same operation, or other programs hold the rest."
     )
+
+
+def reserve(place: Accelerator, nbytes: int, keep: Container[Any]) -> DeviceCopy:
+    """Room under the limit for a library's workspace, for as long as the result lives."""
+    while place.limit is not None and place.used + nbytes > place.limit:
+        if nbytes > place.limit or not evict_one(place, keep):
+            raise MemoryError(
+                f"a workspace of {nbytes} bytes does not fit under the limit of {place.name}"
+            )
+    return DeviceCopy(place, None, nbytes)

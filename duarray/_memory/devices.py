@@ -7,18 +7,25 @@ import functools
 import importlib
 import os
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from typing import TYPE_CHECKING, Any, final
 
 from duarray import _events, _interrupts, _threads
 from duarray._settings import settings
-from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Services
+from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Marker, Queue, Services
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _BUILT_IN = {"cupy": "duarray_cupy:start", "sim": "duarray_numpy:SimBackend"}
 _BACKEND_OF_KIND = {"cuda": "cupy"}
+
+
+def _lose(backend: Backend, cause: str) -> Exception:
+    from duarray._memory import faults  # which imports this module
+
+    return faults.lose(backend, cause)
+
 
 services = Services(
     settings.threads,
@@ -27,6 +34,7 @@ services = Services(
     _events.warn_later,
     _events.show_source,
     _interrupts.check_for_ctrl_c,
+    lose=_lose,
 )
 
 
@@ -41,6 +49,11 @@ class Accelerator:
         self.limit = limit.of(info.total_memory) if limit else None
         self.used = 0
         self.residents: OrderedDict[int, weakref.ref[Any]] = OrderedDict()
+        self.is_lost = False
+        self.default_queue = self.queue = backend.default_queue(index)  # the latter is in use
+        self.idle_queues: list[Queue] = []
+        self.held: deque[tuple[tuple[Marker, ...], object, int]] = deque()
+        """Dropped memory that queued work still uses, and how much of it `used` counts."""
 
 
 @final
@@ -76,7 +89,7 @@ class Device(str):
 
 Device.__module__ = "duarray"
 _devices: dict[str, Device] = {}
-_inherited: list[object] = []  # a parent process's allocations, which a child must never free
+inherited: list[object] = []  # a parent process's allocations, which a child must never free
 _backends: dict[str, list[Accelerator] | BackendUnavailableError] = {}
 
 
@@ -163,6 +176,18 @@ def offload_target(*, start: bool) -> Accelerator | None:
     return found[0] if isinstance(found, list) and found else None
 
 
+def retire(backend: Backend, reason: str) -> list[Accelerator]:
+    """Stop using a backend, whose devices this gives. Work for them now runs on the host."""
+    places = [place for place in started() if place.backend is backend]
+    for name, found in list(_backends.items()):
+        if found == places:
+            _backends[name] = BackendUnavailableError(reason)
+    for device in _devices.values():
+        if device.accelerator in places:
+            device.accelerator = None
+    return places
+
+
 def abandon_after_fork() -> None:
     """Make this child process a host-only one: a device context does not survive a fork."""
     places = started()
@@ -171,9 +196,9 @@ def abandon_after_fork() -> None:
     for place in places:
         for reference in list(place.residents.values()):
             if (buffer := reference()) is not None:
-                _inherited.append(buffer.copy)
+                inherited.append(buffer.copy)
                 buffer.evict()
-    _inherited.append(places)
+    inherited.append(places)
     for name in {*_backends, "cupy"}:
         _backends[name] = BackendUnavailableError(
             f"Process {os.getpid()} was forked after its parent had started a device, so it runs "
@@ -184,7 +209,7 @@ def abandon_after_fork() -> None:
 
 
 def check_settings() -> Device:
-    """Start what the variables name, so that a mistake shows at import. Gives the default device."""
+    """Start what the variables name, so that a mistake shows at import. Gives the device."""
     name = settings.backend
     if name and name != "numpy":
         if not is_backend(name):

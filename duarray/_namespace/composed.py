@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy
 
+from duarray._memory.devices import Device
 from duarray._namespace import mirror, placement, registry, ufuncs
 from duarray._namespace.array import PLAIN_DEVICE, current_device, device_of
 from duarray._namespace.fallback import Results, find_arrays
@@ -99,12 +100,20 @@ def by_numpy(path: str) -> Callable[..., Any]:
         found = function()
         if found is None:
             raise DeclinedError("this version of NumPy does not write it in Python")
-        result = found(*args, **kwargs)
+        if current_device.get() is PLAIN_DEVICE:
+            result = found(*args, **kwargs)
+        else:  # the arrays that the code makes for itself must be able to meet its operands
+            result = placement.within(_home((*args, *kwargs.values())), found, *args, **kwargs)
         if type(result) is numpy.ndarray:  # made from a scalar, as for `keepdims`
             return _as_ours(result, (*args, *kwargs.values()))
         return result
 
     return call
+
+
+def _home(given: tuple[Any, ...]) -> Device:
+    devices = [device_of(array) for array in find_arrays(given, [])] or [current_device.get()]
+    return next((device for device in devices if device is not PLAIN_DEVICE), PLAIN_DEVICE)
 
 
 def _as_ours(result: Any, given: tuple[Any, ...]) -> Any:

@@ -125,7 +125,7 @@ def run_on_host(
 def _announce(name: str, reason: str, buffers: list[Any]) -> None:
     if settings.fallback != "allow":
         tape.compute(buffers)
-        if any(buffer.state is DEVICE or buffer.device.accelerator for buffer in buffers):
+        if any((b.state is DEVICE and b.copy) or b.device.accelerator for b in buffers):
             message = f"{name} runs on the host, away from its data on the device: {reason}."
             if settings.fallback == "raise":
                 raise FallbackError(f"{message} Set DUARRAY_FALLBACK=allow to permit that.")

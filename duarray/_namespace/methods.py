@@ -111,6 +111,8 @@ def complete_array_type() -> None:
         "to": placement.to,
         "cpu": placement.cpu,
         "cuda": placement.cuda,
+        "pin_memory": placement.pin_memory,
+        "is_pinned": placement.is_pinned,
     }
     for name, member in members.items():
         setattr(duarray, name, member)

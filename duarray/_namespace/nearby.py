@@ -25,7 +25,7 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
         return None
     if tape.is_pending(buffer, readers_too=writing):
         return None
-    if writing and buffer.index_range:
+    if writing and (buffer.index_range or buffer.keeper):
         buffer.acquire(None, WRITE)
     known = getattr(array, "_window", None)
     if known is not None and known[0] is buffer.host and known[1] is layout:

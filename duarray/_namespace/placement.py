@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from duarray._memory import devices, sharing
+from duarray._memory import devices, faults, pinning, sharing, streams
 from duarray._memory.buffer import HOST, READ, SyncState
-from duarray._memory.devices import AUTO, Device
+from duarray._memory.devices import AUTO, CPU, Accelerator, Device
 from duarray._memory.layout import is_numeric
-from duarray._namespace import elementwise, reading
+from duarray._namespace import moving, reading
 from duarray._namespace.array import current_device, device_of, duarray, promote, wrap
 from duarray._tape import tape
+from duarray.backend import BackendUnavailableError
 
 
 def device(name: str | int, /) -> Device:
@@ -23,6 +25,16 @@ def device(name: str | int, /) -> Device:
 
 
 _named = device
+
+
+def chosen_place(name: str | int | None) -> Accelerator | None:
+    """The named device. With no name: the current one, then the one for `auto`, then the GPU."""
+    named = current_device.get() if name is None else device(name)
+    if named.accelerator is not None or (name is not None and named is not AUTO):
+        return named.accelerator
+    with tape.lock, contextlib.suppress(BackendUnavailableError):
+        return devices.offload_target(start=True) or devices.accelerators("cupy")[0]
+    return None
 
 
 def within(device: Device, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -43,27 +55,26 @@ def landed(result: Any, device: Device) -> Any:
     moved = to_device(result, device)
     if device.accelerator and moved._plain is None and moved._buffer.state is HOST:
         if sharing.is_shared(moved._buffer):
-            return _copied(moved, device)  # a device cannot share a real array's memory
-        prefetch(moved)
+            return moving.copied(moved, device)  # a device cannot share a real array's memory
+        with tape.lock:
+            tape.compute([moved._buffer])
+            if moved._buffer.nbytes:
+                with streams.ordered(device.accelerator, [moved._buffer], ()):
+                    moved._buffer.acquire(device.accelerator, READ)
     return moved
-
-
-def _copied(array: duarray, device: Device) -> duarray:
-    if device.accelerator is None or not array.size:
-        return wrap(reading.values(array).copy("K"), device)
-    copy = elementwise.convert(array, array.dtype, "K", device)
-    tape.compute([copy._buffer])
-    return copy
 
 
 def to_device(array: duarray, device: Any, /, *, stream: None = None) -> duarray:
     """The array on `device`: itself if it is there already, and otherwise a copy."""
     if stream is not None:
         raise ValueError("The stream argument in to_device() is not supported")
-    device = Device(device)
+    return _moved(array, Device(device), non_blocking=False)
+
+
+def _moved(array: duarray, device: Device, *, non_blocking: bool) -> duarray:
     if device is device_of(array) or not is_numeric(array.dtype):
         return array
-    return _copied(array, device)
+    return moving.copied(array, device, non_blocking=non_blocking)
 
 
 def to(self: duarray, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Any:
@@ -72,7 +83,7 @@ def to(self: duarray, device: Any = None, dtype: Any = None, non_blocking: bool 
         device, dtype = device_of(device), device.dtype if dtype is None else dtype
     elif dtype is None and isinstance(device, (type, numpy.dtype)):
         device, dtype = None, device
-    moved = self if device is None else to_device(self, _named(device))
+    moved = self if device is None else _moved(self, _named(device), non_blocking=non_blocking)
     return moved if dtype is None else moved.astype(dtype, copy=False)
 
 
@@ -91,6 +102,21 @@ def cuda(self: duarray, device: str | int | None = None, non_blocking: bool = Fa
     return to(self, device, non_blocking=non_blocking)
 
 
+def pin_memory(self: duarray) -> Any:
+    """A copy in page-locked host memory. Without a device to lock it for, an ordinary copy."""
+    own = device_of(self)
+    place, device = own.accelerator or chosen_place(None), AUTO if own is AUTO else CPU
+    if place is None or not self.size or not is_numeric(self.dtype):
+        return wrap(asnumpy(self), device)
+    return moving.pinned_copy(self, device, place)
+
+
+def is_pinned(self: duarray) -> bool:
+    """Whether the array's host memory is page-locked. Never true of an array on a named device."""
+    on_host = self._plain is None and self._buffer.device.accelerator is None
+    return on_host and type(self._buffer.keeper) is pinning.Pinned
+
+
 def asnumpy(x: Any) -> NDArray[Any]:
     """An independent NumPy copy of `x`."""
     if type(x) is not duarray:
@@ -102,24 +128,28 @@ def asnumpy(x: Any) -> NDArray[Any]:
     return reading.values(x).copy("K")
 
 
-def prefetch(x: Any, device: Any = None, stream: None = None) -> None:
-    """Start making the copy of `x` on `device` valid, without changing `x.device`.
+def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
+    """Start making the copy of `x` on `device` valid, without waiting or changing `x.device`.
 
     The default is the array's own device or, for `auto`, the GPU if there is one.
     """
     if type(x) is not duarray:
         raise TypeError(f"prefetch takes a duarray, not a {type(x).__name__}")
     if stream is not None:
-        raise ValueError("prefetch has only the default stream")
-    device = device_of(x) if device is None else Device(device)
+        from duarray._namespace.streams import checked  # which imports this module
+
+        with checked(stream):
+            return prefetch(x, device)
+    device = device_of(x) if device is None else _named(device)
     with tape.lock:
         place = devices.offload_target(start=True) if device is AUTO else device.accelerator
         if place is not None and not promote(x):
-            return  # an alias may change it at any time, so each use uploads it
+            return None  # an alias may change it at any time, so each use uploads it
         if x._plain is None:
             tape.compute([x._buffer])
             if x._buffer.nbytes and (place is None or not sharing.is_shared(x._buffer)):
-                x._buffer.acquire(place, READ)
+                moving.start_fetching(x._buffer, place)
+    return None
 
 
 def synchronize() -> None:
@@ -127,11 +157,19 @@ def synchronize() -> None:
     tape.flush_all()
     for place in devices.started():
         place.backend.synchronize(place.index)
+        if place.held:
+            with tape.lock:
+                streams.let_go(place)
+    faults.suspects.clear()
 
 
 def sync_state(array: duarray) -> SyncState:
     """Which copies hold the array's contents, after finishing the pending work on it."""
     if array._plain is not None:
         return HOST
-    tape.compute([array._buffer])
-    return array._buffer.state
+    buffer = array._buffer
+    with tape.lock:
+        tape.compute([buffer])
+        if type(buffer.keeper) is pinning.Pinned:
+            buffer.keeper.land(buffer)
+        return buffer.state

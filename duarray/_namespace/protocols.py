@@ -12,7 +12,7 @@ import numpy
 
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
-from duarray._namespace import mirror, nearby, placement, printing, reading, ufuncs
+from duarray._namespace import exchange, mirror, nearby, placement, printing, reading, ufuncs
 from duarray._namespace.array import (
     MIN_SIZE,
     PLAIN_DEVICE,
@@ -31,11 +31,11 @@ _WANTS_FORMAT = 0x4
 def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
     if copy or (dtype is not None and numpy.dtype(dtype) != self.dtype):
         return numpy.array(reading.values(self), dtype, copy=copy)
-    return export(self, writeable=True).view()
+    return exchange.shared_on_host(self).view()
 
 
 def _buffer(self: duarray, flags: int) -> memoryview:
-    real: Any = export(self, writeable=True)
+    real: Any = exchange.shared_on_host(self)
     if not flags & _WANTS_FORMAT and real.dtype.kind in "mM":
         return memoryview(real.view(numpy.int64))  # NumPy too gives their bytes, but no format
     view = memoryview(real)
@@ -74,7 +74,7 @@ class _Memory(numpy.ndarray[Any, Any]):
 def _interface(self: duarray) -> dict[str, Any]:
     if not is_numeric(self.dtype):
         raise AttributeError("__array_interface__")
-    real = export(self, writeable=True)
+    real = exchange.shared_on_host(self)
     span = sharing.Span(real)
     memory = numpy.asarray(span).view(_Memory)
     memory.array = self
@@ -217,12 +217,6 @@ def _deep_copy(self: duarray, memo: dict[int, Any]) -> Any:
     return self.copy("K")
 
 
-def _through_export(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: getattr(export(self, writeable=True), name)(
-        *args, **kwargs
-    )
-
-
 def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
     if api_version != numpy.__array_api_version__:  # which NumPy 2.5 claims, but refuses here
         numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
@@ -243,8 +237,9 @@ PROTOCOLS: dict[str, Any] = {
     "_baseclass": numpy.ndarray,  # or masked arrays would try to view their data as our type
     "__array_namespace__": _namespace,
     "__class_getitem__": classmethod(lambda cls, item: numpy.ndarray.__class_getitem__(item)),
-    "__dlpack__": _through_export("__dlpack__"),
-    "__dlpack_device__": lambda self: numpy.empty(0).__dlpack_device__(),
+    "__dlpack__": exchange.dlpack,
+    "__dlpack_device__": exchange.dlpack_device,
+    "__cuda_array_interface__": property(exchange.cuda_array_interface),
     "__len__": _length,
     "__iter__": _iterate,
     "__contains__": _contains,

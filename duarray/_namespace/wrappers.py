@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.devices import Device
-from duarray._namespace import placement, registry
+from duarray._namespace import exchange, placement, registry
 from duarray._namespace.array import current_device, device_of, duarray, wrap
 from duarray._namespace.fallback import run_on_host
 
@@ -20,6 +20,7 @@ TAKE_LIKE = CONVERSIONS | frozenset(
     "arange empty eye frombuffer fromfile fromfunction fromiter fromstring full genfromtxt "
     "identity loadtxt ones require tri zeros".split()
 )
+_NEVER_FOREIGN = frozenset([duarray, numpy.ndarray, list, tuple, float, int])
 DISPATCHER = type(numpy.sum)
 
 
@@ -54,7 +55,8 @@ class Function(staticmethod):  # type: ignore[type-arg]
 
 def function(real: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Our version of `real`, whose path under `numpy` is `name`."""
-    dispatch, converts, is_like = registry.dispatch, name in CONVERSIONS, name.endswith("_like")
+    dispatch, is_like = registry.dispatch, name.endswith("_like")
+    converts = name in CONVERSIONS or name == "from_dlpack"
 
     @functools.wraps(real)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -66,10 +68,12 @@ def function(real: Callable[..., Any], name: str) -> Callable[..., Any]:
         if is_like and args and type(args[0]) is duarray:
             if (device := device_of(args[0])) is not current_device.get():
                 return placement.within(device, dispatch, real, name, args, kwargs)
+        if not converts:
+            return dispatch(real, name, args, kwargs)
+        if args and type(args[0]) not in _NEVER_FOREIGN and exchange.is_on_gpu(args[0]):
+            args = (exchange.borrowed(args[0]), *args[1:])
         result = dispatch(real, name, args, kwargs)
-        if converts and type(result) is numpy.ndarray:
-            return wrap(result, current_device.get())
-        return result
+        return wrap(result, current_device.get()) if type(result) is numpy.ndarray else result
 
     module, _, short_name = f"duarray.{name}".rpartition(".")
     call.__module__, call.__name__, call.__qualname__ = module, short_name, short_name

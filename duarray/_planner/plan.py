@@ -53,7 +53,7 @@ class Task:
     def __init__(self, group: Group) -> None:
         lowering = Lowering(group)
         self.kernel, self.scalars = lowering.kernel, lowering.scalars
-        self.device = group.device
+        self.device, self.streams = group.device, group.streams
         self.line = group.stored[0][0].signature.line
         whole = {
             node.buffer: node.out.whole for node, _ in group.stored if node not in group.renamed

@@ -56,6 +56,7 @@ class Group:
 
     def __init__(self, rank: int, node: Node) -> None:
         self.rank, self.device = rank, node.signature.device
+        self.streams = node.signature.streams
         self.extents: list[int] = []
         self.outer: tuple[int, ...] = ()
         self.inner: tuple[int, ...] = ()
@@ -158,6 +159,8 @@ class Schedule:
     def _fit(self, node: Node, group: Group, at: Coordinates, use: Use) -> Change | None:
         """How the group's loops can hold the node, if they can."""
         if group.is_full() or group.device is not node.signature.device:
+            return None
+        if group.streams != node.signature.streams:
             return None
         work = node.work
         if work.kind is WINDOW and any(len(terms) > 1 for _, terms in at):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, final
 from duarray._events import Line
 from duarray._memory.devices import Device
 from duarray._memory.layout import DType, Layout, Shape
+from duarray._memory.streams import Choice
 from duarray.backend import Op
 
 
@@ -45,7 +46,7 @@ class Signature:
     The tape interns signatures, so a tuple of them identifies its structure cheaply.
     """
 
-    __slots__ = ("device", "fresh", "line", "nbytes", "out", "size", "warns", "work")
+    __slots__ = ("device", "fresh", "line", "nbytes", "out", "size", "streams", "warns", "work")
 
     def __init__(
         self,
@@ -55,7 +56,9 @@ class Signature:
         device: Device,
         warns: frozenset[str],
         line: Line | None,
+        streams: Choice = (),
     ) -> None:
         self.work, self.out, self.device, self.warns, self.line = work, out, device, warns, line
+        self.streams = streams
         self.fresh = fresh  # whether the entry creates its output buffer
         self.size, self.nbytes = math.prod(work.shape), out.capacity

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from duarray import _events
 from duarray._memory import layout as layouts
-from duarray._memory import sharing
-from duarray._memory.buffer import READ, WRITE, Buffer, DeviceCopy, evict_one, new_buffer
+from duarray._memory import sharing, streams
+from duarray._memory.buffer import READ, WRITE, Buffer, DeviceCopy, evict_one, new_buffer, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
 from duarray._memory.layout import Layout
 from duarray._tape import placement, tape
@@ -61,28 +62,41 @@ def call(
         layout, memory = item.layout, item.buffer.acquire(place, intent, buffers)
         return DeviceArray(memory, layout.dtype, layout.shape, layout.strides, layout.offset)
 
+    def attempt() -> Any:
+        keywords = {key: on_device(item) for key, item in options.items()}
+        if place.limit is None:
+            return place.backend.call(place.index, name, [*map(on_device, args)], keywords)
+        room = functools.partial(reserve, place, keep=buffers)
+        given = [*map(on_device, args)]
+        return place.backend.call_within_limit(place.index, name, given, keywords, room)
+
+    def run() -> tuple[list[View], bool]:
+        while True:
+            try:
+                result = attempt()
+                break
+            except MemoryError as error:
+                if not evict_one(place, buffers):
+                    raise DeclinedError(str(error)) from error
+        single = type(result) is DeviceArray
+        return [_adopt(place, device, part) for part in ([result] if single else result)], single
+
     with tape.lock:
         tape.compute(buffers)
         if written is not None:
             tape.release(written)
         try:
-            while True:
-                try:
-                    keywords = {key: on_device(item) for key, item in options.items()}
-                    result = place.backend.call(
-                        place.index, name, [*map(on_device, args)], keywords
-                    )
-                    break
-                except MemoryError as error:
-                    if not evict_one(place, buffers):
-                        raise DeclinedError(str(error)) from error
+            if streams.current.get():
+                with streams.ordered(place, used := buffers[:], [written]):
+                    views, single = run()
+                    used += [view.buffer for view in views]
+            else:
+                views, single = run()
         finally:
             for buffer in buffers:
                 if buffer.aliases and sharing.is_shared(buffer):
                     sharing.distrust_device_copy(buffer)
         _events.report("kernel", 1, f"{name} on {place.name}")
-        single = type(result) is DeviceArray
-        views = [_adopt(place, device, part) for part in ([result] if single else result)]
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
     _events.release_warnings()

@@ -8,7 +8,7 @@ from typing import Any, final
 import numpy
 
 from duarray import _events
-from duarray._memory import sharing
+from duarray._memory import anchors, sharing, streams
 from duarray._memory.buffer import DEVICE, Buffer, new_buffer
 from duarray._memory.devices import Device
 from duarray._memory.layout import Layout
@@ -22,9 +22,10 @@ PROBED_BYTES = 1 << 28
 
 @final
 class ErrorModes:
-    """One combination of `errstate` settings."""
+    """One combination of `errstate` settings and current streams."""
 
-    def __init__(self, modes: dict[str, Any]) -> None:
+    def __init__(self, modes: dict[str, Any], chosen: streams.Choice = ()) -> None:
+        self.streams = chosen
         self.warns = frozenset([kind for kind, mode in modes.items() if mode == "warn"])
         self.deferrable = all(mode in ("warn", "ignore") for mode in modes.values())
 
@@ -47,11 +48,18 @@ def error_modes() -> ErrorModes:
     global _latest
     token, latest = errstate_token(), _latest
     if token is not latest[0]:
-        modes = numpy.geterr()
-        latest = _latest = token, _all_modes.setdefault(tuple(modes.values()), ErrorModes(modes))
+        modes, chosen = numpy.geterr(), streams.current.get()
+        key = (*modes.values(), chosen)
+        latest = _latest = token, _all_modes.setdefault(key, ErrorModes(modes, chosen))
     # While somebody listens, every op takes the long way, which looks up its source line.
     shortcut[0] = (None, latest[1]) if _events.listeners else latest
     return latest[1]
+
+
+def use_streams(chosen: streams.Choice) -> None:
+    """Renews the `errstate` token too, so that the shortcuts need no test of their own for this."""
+    streams.current.set(chosen)
+    numpy.seterr()
 
 
 def is_large(entry: tuple[Any, ...]) -> bool:
@@ -76,7 +84,8 @@ def should_defer(
 
 
 def signature_for(work: Work, out: Layout, fresh: bool, device: Device) -> Signature:
-    key = (work, out, fresh, device, error_modes().warns, _line())
+    modes = error_modes()
+    key = (work, out, fresh, device, modes.warns, _line(), modes.streams)
     signature = _signatures.get(key)
     if signature is None:
         if fresh and out.capacity >= PROBED_BYTES:
@@ -92,14 +101,24 @@ def _line() -> _events.Line | None:
 
 
 def append(signature: Signature, operands: Sequence[Any], target: Buffer | None = None) -> Buffer:
-    """Record one op, and give its output buffer. The target must not be shared."""
+    """Record one op, and give its output buffer. The target must not be shared on the host."""
     if target is None:
         target = new_buffer(signature.nbytes, signature.device)
+    elif target.aliases:
+        _run_at_once(signature, operands, target)
+        return target
     tape.entries.append((signature, target, *operands))
     for operand in operands:
         # Outside code may change a shared operand as soon as this statement returns.
-        if type(operand) is Buffer and operand.aliases and sharing.is_shared(operand):
+        if type(operand) is Buffer and operand.aliases and sharing.is_exposed(operand):
             tape.release(operand)
     if len(tape.entries) >= tape.MAX_ENTRIES:
         tape.make_room()
     return target
+
+
+def _run_at_once(signature: Signature, operands: Sequence[Any], target: Buffer) -> None:
+    """Another library may read the target's device copy as soon as this statement returns."""
+    with tape.lock:
+        tape.entries.append((signature, target, *[anchors.apart_from(target, o) for o in operands]))
+        tape.release(target)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy
 
 from duarray import _events
-from duarray._memory import devices, sharing
+from duarray._memory import devices, faults, sharing, streams
 from duarray._memory.buffer import READ, Buffer, allocate, new_buffer
 from duarray._memory.devices import Accelerator
 from duarray._planner.plan import Plan, Task
 from duarray._tape import placement
-from duarray.backend import DeclinedError, Launch
+from duarray.backend import DeclinedError, DeviceLostError, Launch
 
 
 class Run:
@@ -34,7 +34,11 @@ class Run:
             buffers.append(self._buffers[argument.buffer])
         _events.running_line = task.line
         try:
-            _execute(task, buffers, list(map(self._scalars.__getitem__, task.scalars)))
+            scalars = list(map(self._scalars.__getitem__, task.scalars))
+            try:
+                _execute(task, buffers, scalars)
+            except DeviceLostError as error:
+                _go_on_after_loss(task, buffers, scalars, error)
             self._next += 1
             for number in task.releases:
                 del self._buffers[number]
@@ -48,13 +52,13 @@ def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
     place, rent = placement.choose(task.device, inputs, task.size, task.work)
     shared = [buffer for buffer in buffers if buffer.aliases]
     if shared and any(
-        buffer.aliases and argument.intent is not READ
+        argument.intent is not READ and sharing.is_shared(buffer)
         for buffer, argument in zip(buffers, task.arguments, strict=True)
     ):
         place = None
     if place is not None:
         try:
-            _launch(task, place, buffers, scalars)
+            (_launch_on_stream if task.streams else _launch)(task, place, buffers, scalars)
         except (DeclinedError, MemoryError) as reason:
             _events.report("fallback", 1, f"kernel: {reason}")
             place = None
@@ -66,6 +70,32 @@ def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
     for buffer in buffers:
         if buffer.rent != rent:
             buffer.rent = rent
+
+
+def _written(task: Task, buffers: list[Buffer]) -> list[Buffer]:
+    return [b for b, given in zip(buffers, task.arguments, strict=True) if given.intent is not READ]
+
+
+def _launch_on_stream(
+    task: Task, place: Accelerator, buffers: list[Buffer], scalars: list[Any]
+) -> None:
+    with streams.ordered(place, buffers, _written(task, buffers), task.streams):
+        _launch(task, place, buffers, scalars)
+
+
+def _go_on_after_loss(
+    task: Task, buffers: list[Buffer], scalars: list[Any], error: DeviceLostError
+) -> None:
+    """Run the task on the host or, if an operand went with the device, give up its results too."""
+    lost = [k for place in task.inputs if type(k := buffers[place].keeper) is faults.Lost]
+    if lost and any(map(sharing.is_shared, _written(task, buffers))):
+        _events.warn_later(f"A write to memory that NumPy shares was not made. {error}")
+    elif lost:
+        for buffer in _written(task, buffers):
+            lost[0].claim(buffer)
+    else:
+        _events.warn_later(f"Work goes on on the host. {error}")
+        _launch(task, None, buffers, scalars)
 
 
 def _zeroed_by_system(task: Task, buffer: Buffer, scalars: list[Any]) -> bool:

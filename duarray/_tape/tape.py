@@ -7,7 +7,6 @@ under `lock`.
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from duarray import _events
 from duarray._interrupts import Hold
-from duarray._memory import devices
+from duarray._memory import devices, forking, streams
 from duarray._memory.buffer import READ, UNINITIALIZED, Buffer, Intent
 from duarray._memory.layout import Layout
 from duarray._planner.plan import Reason, Request
@@ -29,7 +28,7 @@ MAX_RETAINED_BYTES = 256 << 20
 """Memory that only the tape keeps alive."""
 
 entries: list[Entry] = []
-lock = threading.RLock()
+lock = streams.lock
 
 
 class _Index:
@@ -193,14 +192,23 @@ def _before_fork() -> None:
         for reference in list(place.residents.values()):
             if (buffer := reference()) is not None:
                 buffer.acquire(None, READ)
+    forking.copy_for_child()
+
+
+def _after_fork_in_parent() -> None:
+    forking.drop_copies()
+    lock.release()
 
 
 def _after_fork_in_child() -> None:
+    forking.use_copies()
     devices.abandon_after_fork()
     lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lock.release, after_in_child=_after_fork_in_child
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
     )

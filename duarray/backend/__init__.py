@@ -21,9 +21,11 @@ from duarray.backend._protocol import (
     DeclinedError,
     DeviceArray,
     DeviceInfo,
+    DeviceLostError,
     Launch,
     Services,
 )
+from duarray.backend._queues import Marker, Queue
 
 __all__ = [
     "Apply",
@@ -32,12 +34,15 @@ __all__ = [
     "DeclinedError",
     "DeviceArray",
     "DeviceInfo",
+    "DeviceLostError",
     "Kernel",
     "Launch",
     "Load",
     "Lookup",
+    "Marker",
     "Op",
     "Position",
+    "Queue",
     "Reduce",
     "Scalar",
     "Services",

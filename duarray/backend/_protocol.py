@@ -10,6 +10,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray.backend._kernel import Kernel
+from duarray.backend._queues import Queue
 
 Launch = Callable[[Sequence[Any], Sequence[Any]], None]
 """Runs a prepared kernel on one allocation for each of its arrays, and on its scalars."""
@@ -23,9 +24,24 @@ class DeclinedError(Exception):
     """Raised by a backend, before it changes anything, to have NumPy do the work on the host."""
 
 
+class DeviceLostError(RuntimeError):
+    """A device has failed for good, or a value that lived only there is wanted."""
+
+
 class DeviceInfo(NamedTuple):
     name: str
     total_memory: int
+    multi_processor_count: int = 1
+    warp_size: int = 1
+    compute_capability: tuple[int, int] = (0, 0)
+
+    @property
+    def major(self) -> int:
+        return self.compute_capability[0]
+
+    @property
+    def minor(self) -> int:
+        return self.compute_capability[1]
 
 
 class DeviceArray(NamedTuple):
@@ -47,6 +63,8 @@ class Services(NamedTuple):
     warn: Callable[[str], None]  # give the user a RuntimeWarning, once it is safe for it to raise
     show_source: Callable[[str], None]  # print generated code, if the user asked to see it
     check_for_ctrl_c: Callable[[], None]  # raises out of a launch that may safely start over
+    lose: Callable[[Backend, str], Exception] = lambda backend, cause: DeviceLostError(cause)
+    """Say that a backend's devices have failed for good, and why. Gives the error to raise."""
 
 
 class Backend(abc.ABC):
@@ -97,3 +115,68 @@ class Backend(abc.ABC):
 
     def outdate(self, host: NDArray[numpy.uint8]) -> None:  # noqa: B027 - only for checking
         """Told of a host copy that a device write has made stale."""
+
+    # Overlap. Without these, streams and non-blocking copies work, but one thing at a time.
+
+    def default_queue(self, device: int) -> Queue:
+        return Queue()
+
+    def new_queue(self, device: int) -> Queue:
+        return Queue()
+
+    def allocate_pinned(self, nbytes: int) -> NDArray[numpy.uint8]:
+        """Host memory that the devices can copy to and from by themselves."""
+        return numpy.empty(nbytes, numpy.uint8)
+
+    def start_upload(self, device: int, memory: Any, source: NDArray[numpy.uint8]) -> None:
+        """Queue an upload from pinned memory, which is left alone until that is done."""
+        self.upload(device, memory, source)
+
+    def start_download(
+        self, device: int, memory: Any, offset: int, into: NDArray[numpy.uint8]
+    ) -> None:
+        """Queue a download into pinned memory."""
+        self.download(device, memory, offset, into)
+
+    # Memory.
+
+    def call_within_limit(
+        self,
+        device: int,
+        name: str,
+        args: Sequence[Any],
+        options: Mapping[str, Any],
+        reserve: Callable[[int], object],
+    ) -> Any:
+        """`call` under a memory limit. Hold `reserve(nbytes)` for each workspace while it lives.
+
+        That makes room, or raises `MemoryError`.
+        """
+        return self.call(device, name, args, options)
+
+    def spare_memory(self, device: int) -> tuple[int, int] | None:
+        """The bytes that no program holds, and those that we keep only for reuse, if known."""
+        return None
+
+    def release_cache(self, device: int) -> None:  # noqa: B027 - a backend may keep none
+        """Free the memory that is kept only for reuse."""
+
+    def set_allocator(self, allocator: Callable[[int], Any] | None) -> None:
+        raise DeclinedError(f"the {self.kind} backend has only its own allocator")
+
+    # Memory shared with other libraries. A backend that lends or borrows needs all four.
+
+    def lend(self, device: int, array: DeviceArray, owner: object) -> Any:
+        """An object that offers `array` to other libraries, who then keep `owner` alive."""
+        raise BufferError(f"The {self.kind} backend cannot share its memory.")
+
+    def borrow(self, source: Any) -> tuple[int, DeviceArray, bool]:
+        """The device of another library's array, its memory, and whether that may be written."""
+        raise BufferError(f"The {self.kind} backend cannot use another library's memory.")
+
+    def address(self, memory: Any) -> int:
+        raise BufferError(f"The {self.kind} backend's memory has no address.")
+
+    def copy(self, device: int, into: Any, source: Any, start: int, stop: int) -> None:
+        """Copy a range of bytes to the same place in another allocation."""
+        raise BufferError(f"The {self.kind} backend cannot copy between allocations.")

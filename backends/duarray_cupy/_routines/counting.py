@@ -23,7 +23,7 @@ RUN_CHUNK = 32
 
 def _zeros(size: int, dtype: Any) -> Any:
     array = cupy.ndarray((size,), dtype)
-    runtime.memsetAsync(array.data.ptr, 0, array.nbytes, 0)
+    runtime.memsetAsync(array.data.ptr, 0, array.nbytes, cupy.cuda.get_current_stream().ptr)
     return array
 
 

@@ -40,7 +40,13 @@ class Job(NamedTuple):
         function = gpu.function(source(self), f"run_{self.name}")
         blocks = min(-(-threads // self.threads), MAX_BLOCKS)
         driver.launchKernel(
-            function.handle, blocks, 1, 1, self.threads, 1, 1, 0, 0, ctypes.addressof(packed), 0
+            function.handle,
+            *(blocks, 1, 1),
+            *(self.threads, 1, 1),
+            0,
+            gpu.stream,
+            ctypes.addressof(packed),
+            0,
         )
 
 

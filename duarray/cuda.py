@@ -1,0 +1,26 @@
+"""GPUs, their streams and their memory. Importing this starts nothing; asking about a GPU does."""
+
+from duarray._namespace.gpus import (
+    current_device,
+    device_count,
+    empty_cache,
+    get_device_properties,
+    is_available,
+    memory_info,
+    set_allocator,
+    set_memory_limit,
+)
+from duarray._namespace.streams import Event, Stream
+
+__all__ = [
+    "Event",
+    "Stream",
+    "current_device",
+    "device_count",
+    "empty_cache",
+    "get_device_properties",
+    "is_available",
+    "memory_info",
+    "set_allocator",
+    "set_memory_limit",
+]
