@@ -128,4 +128,4 @@ def borrowed(source: Any) -> duarray:
 def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Any:
     if type(x) is not duarray:
         raise OnHost
-    return x.copy("K") if copy else x[...]
+    return x.copy("K") if copy else x.view()

@@ -21,7 +21,7 @@ def copied(array: duarray, device: Device, *, non_blocking: bool = False) -> dua
     """A copy of a numeric array that belongs to `device`, with the layout of `copy("K")`."""
     place = device.accelerator
     if not array.size:
-        return wrap(numpy.empty_like(reading.values(array)), device)
+        return wrap(numpy.empty(array.shape, array.dtype), device)
     with tape.lock:
         if array._plain is None:
             tape.compute([array._buffer])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, final
 
 import numpy
@@ -24,7 +24,7 @@ PROBED_BYTES = 1 << 28
 class ErrorModes:
     """One combination of `errstate` settings and current streams."""
 
-    def __init__(self, modes: dict[str, Any], chosen: streams.Choice = ()) -> None:
+    def __init__(self, modes: Mapping[str, Any], chosen: streams.Choice = ()) -> None:
         self.streams = chosen
         self.warns = frozenset([kind for kind, mode in modes.items() if mode == "warn"])
         self.deferrable = all(mode in ("warn", "ignore") for mode in modes.values())
