@@ -1,5 +1,8 @@
 """Streams, events and non-blocking copies. `sim` runs queued work as late as it can."""
 
+import os
+import random
+import textwrap
 import threading
 import time
 
@@ -7,6 +10,8 @@ import numpy
 import pytest
 
 import duarray as np
+import programs
+from conftest import running
 from duarray._memory import pinning, streams
 from duarray.cuda import Event, Stream
 from oracle import run_python
@@ -313,3 +318,34 @@ def test_a_forked_child_reads_pinned_arrays(device):
         print(os.wait()[1], pinned.is_pinned())
     """
     assert run_python(code).stdout == "499500 499500\n0 True\n"
+
+
+def scattered_over_streams(lines, rng):
+    """The program with each statement on some stream, and copies started between them."""
+    result = ["pool = [np.cuda.Stream() for _ in range(3)] if np is not numpy else None"]
+    for line in lines:
+        where = f"pool[{rng.randrange(3)}] if pool else np.errstate()"
+        result.append(
+            line if rng.random() < 0.1 else f"with {where}:\n{textwrap.indent(line, ' ')}"
+        )
+        if rng.random() < 0.3:
+            ours = "[x for x in [*globals().values()] if pool and type(x) is np.duarray]"
+            side, turn = rng.choice([None, "cpu"]), rng.randrange(3)
+            result.append(f"[np.prefetch(x, {side!r}, pool[{turn}]) for x in {ours}[{turn}::3]]")
+    return result
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("limit", [None, 3000])
+@pytest.mark.parametrize("way", ["sim", "auto-sim", "cuda"])
+def test_random_programs_on_random_streams_agree_with_numpy(way, limit):
+    with running(way):
+        before = np.cuda.memory_info().limit
+        np.cuda.set_memory_limit(limit)
+        try:
+            for seed in range(int(os.environ.get("PROGRAMS", "6" if way == "cuda" else "30"))):
+                rng = random.Random(seed)
+                lines, names = programs.generate(rng)
+                programs.check_program(scattered_over_streams(lines, rng), names)
+        finally:
+            np.cuda.set_memory_limit(before)
