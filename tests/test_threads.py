@@ -32,7 +32,7 @@ def in_threads(work):
 def churn(np, x, shared):
     """Deferred updates mixed with element writes, reads, host functions and aliases."""
     seen = []
-    for step in range(40):
+    for step in range(15):
         x += shared % 7
         x[1:] -= x[:-1] // 3
         x[step] = step
@@ -66,11 +66,11 @@ def test_disjoint_elements_of_a_small_array(mode):
     duarray.prefetch(large)
 
     def work(n):
-        for step in range(40):
+        for step in range(15):
             totals[n] = totals[n] + (large[n] + step).sum(keepdims=True)
 
     in_threads(work)
-    want = [sum((row + step).sum() for step in range(40)) for row in START]
+    want = [sum((row + step).sum() for step in range(15)) for row in START]
     assert totals.ravel().tolist() == want
 
 

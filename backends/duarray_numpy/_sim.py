@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,8 +34,10 @@ class SimBackend(NumpyBackend):
         return numpy.full(nbytes, POISON, numpy.uint8)
 
     def outdate(self, host: Bytes) -> None:
-        if all(queue.is_idle() for device in self._devices for queue in device.queues):
-            host[:] = POISON  # otherwise a queued copy may still need it
+        # A queued copy may still need it, and another thread may be reading a part of its own.
+        alone = sum([not thread.daemon for thread in threading.enumerate()]) == 1
+        if alone and all(queue.is_idle() for device in self._devices for queue in device.queues):
+            host[:] = POISON
 
     def default_queue(self, device: int) -> Queue:
         return self._devices[device].default

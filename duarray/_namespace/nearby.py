@@ -21,9 +21,9 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
     To write through it, hold the tape's lock from before this call.
     """
     buffer, layout = array._buffer, array._layout
-    if buffer.state is not HOST and (writing or buffer.state is not SYNCED):
-        return None
     if tape.is_pending(buffer, readers_too=writing):
+        return None  # asked first: another thread's flush may take the pending value to a device
+    if buffer.state is not HOST and (writing or buffer.state is not SYNCED):
         return None
     if writing and (buffer.index_range or buffer.keeper):
         buffer.acquire(None, WRITE)

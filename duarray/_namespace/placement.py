@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -148,7 +149,9 @@ def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
         if x._plain is None:
             tape.compute([x._buffer])
             if x._buffer.nbytes and (place is None or not sharing.is_shared(x._buffer)):
-                moving.start_fetching(x._buffer, place)
+                # It is a hint: an array too large for the device is simply used on the host.
+                with contextlib.suppress(MemoryError):
+                    moving.start_fetching(x._buffer, place)
     return None
 
 

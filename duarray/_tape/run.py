@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy
 
 from duarray import _events
 from duarray._memory import devices, faults, sharing, streams
-from duarray._memory.buffer import READ, Buffer, allocate, new_buffer
+from duarray._memory.buffer import READ, WRITE, Buffer, allocate, new_buffer
 from duarray._memory.devices import Accelerator
 from duarray._planner.plan import Plan, Task
 from duarray._tape import placement
@@ -19,11 +20,14 @@ from duarray.backend import DeclinedError, DeviceLostError, Launch
 class Run:
     def __init__(self, plan: Plan, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
         self._tasks, self._scalars, self._next = plan.tasks, scalars, 0
+        self._ran_out_of_memory = False
         # Only what a kernel touches is held, so that dead inputs are freed as the run goes.
         self._buffers = {n: buffers[n] for n in plan.touched if n < len(buffers)}
 
     def step(self) -> bool:
         """Run the next kernel, if there is one."""
+        if self._ran_out_of_memory:
+            self._drop_unwanted()
         if self._next == len(self._tasks):
             return False
         task = self._tasks[self._next]
@@ -42,9 +46,29 @@ class Run:
             self._next += 1
             for number in task.releases:
                 del self._buffers[number]
+        except MemoryError as error:
+            import traceback
+
+            self._ran_out_of_memory = True
+            buffers.clear()  # a traceback that the user keeps must not make them look wanted
+            traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             _events.running_line = None
         return True
+
+    def _drop_unwanted(self) -> None:
+        """Deleting a result that does not fit must let all other work go on."""
+        alone = {0: Buffer()}
+        unwanted = next(map(sys.getrefcount, alone.values()))
+        counts = map(sys.getrefcount, self._buffers.values())
+        wanted = {number for number, n in zip(self._buffers, counts, strict=True) if n > unwanted}
+        kept = []
+        for task in reversed(self._tasks[self._next :]):
+            if any(given.intent is not READ and given.buffer in wanted for given in task.arguments):
+                kept.append(task)
+                wanted.update([given.buffer for given in task.arguments])
+        self._tasks, self._next, self._ran_out_of_memory = kept[::-1], 0, False
 
 
 def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
@@ -66,7 +90,7 @@ def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
             for buffer in shared:
                 sharing.distrust_device_copy(buffer)
     if place is None and not _zeroed_by_system(task, buffers[0], scalars):
-        _launch(task, None, buffers, scalars)
+        (_launch_beside_aliases if shared else _launch)(task, None, buffers, scalars)
     for buffer in buffers:
         if buffer.rent != rent:
             buffer.rent = rent
@@ -81,6 +105,25 @@ def _launch_on_stream(
 ) -> None:
     with streams.ordered(place, buffers, _written(task, buffers), task.streams):
         _launch(task, place, buffers, scalars)
+
+
+def _launch_beside_aliases(
+    task: Task, place: None, buffers: list[Buffer], scalars: list[Any]
+) -> None:
+    """Another thread may have taken an alias since this was recorded, and be writing through it.
+
+    A buffer that the kernel would replace whole gets only the bytes that the kernel changed.
+    """
+    stand_ins, originals = {}, {}
+    for buffer, given in zip(buffers, task.arguments, strict=True):
+        if given.renamed and sharing.is_shared(buffer):
+            originals[buffer] = buffer.acquire(place, WRITE).copy()
+            stand_ins[buffer] = new_buffer(buffer.nbytes, buffer.device)
+            stand_ins[buffer].replace(place, originals[buffer])
+    _launch(task, place, [stand_ins.get(buffer, buffer) for buffer in buffers], scalars)
+    for buffer, before in originals.items():
+        after = stand_ins[buffer].acquire(place, READ)
+        numpy.copyto(buffer.acquire(place, WRITE), after, where=after != before)
 
 
 def _go_on_after_loss(
