@@ -1,4 +1,6 @@
-"""A long run of the random programs: `python tests/soak.py 50000 host sim`.
+"""A long run of the random programs.
+
+    PYTHONPATH=.:backends python tests/soak.py 50000 host sim
 
 Every third program on a device runs under a small memory limit, and tiles are tiny.
 """
@@ -11,9 +13,6 @@ import random
 import sys
 import traceback
 import warnings
-from pathlib import Path
-
-sys.path[1:1] = [str(Path(__file__).parent.parent / part) for part in ("", "backends")]
 
 import conftest
 import programs

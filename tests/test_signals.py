@@ -27,7 +27,8 @@ def test_ctrl_c_never_repeats_or_loses_an_update(place):
         random.seed(0)
         for attempt in range(60):
             done = int(x[0])
-            timer = threading.Timer(random.uniform(0.001, 0.01), os.kill, (os.getpid(), signal.SIGINT))
+            delay = random.uniform(0.001, 0.01)
+            timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
             try:
                 timer.start()
                 while True:

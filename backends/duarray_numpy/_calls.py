@@ -92,7 +92,7 @@ def reduce(op: Op, axes: tuple[int, ...], shape: tuple[int, ...]) -> Call:
 
 
 def _fold(ufunc: numpy.ufunc, axes: tuple[int, ...], value: Array, out: Array) -> None:
-    ufunc.reduce(value, axes, out.dtype.type, out, True)
+    ufunc.reduce(value, axes, out.dtype.type, out=out, keepdims=True)
 
 
 def best_value(axis: int, shape: tuple[int, ...]) -> Call:

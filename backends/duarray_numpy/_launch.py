@@ -83,7 +83,8 @@ class TiledKernel:
         rows: dict[tuple[int, ...], list[Box]] = {}
         for box in sorted(partials):
             rows.setdefault(tuple([box[0][axis] for axis in kernel.outer]), []).append(box)
-        given, extra, result = {}, [], 0
+        extra: list[Array] = []
+        given, result = {}, 0
         for number in kernel.sweeps:
             step, axes = kernel.steps[number], kernel.varies[number]
             assert type(step) is Reduce
@@ -156,7 +157,7 @@ class _Worker:
                     slots[slot] = ndarray(shape, dtype, memories[array], offset, strides)
                 for slot, offset, pace in program.counters:
                     slots[slot] = offset + sum(map(multiply, origin, pace))
-                for function, operands, out, self._step, _ in program.instructions:  # noqa: B020
+                for function, operands, out, self._step, _ in program.instructions:
                     function(*map(fetch, operands), out=slots[out])
                 if partials is not None:
                     partials[box] = [slots[slot].copy() for slot in program.results]

@@ -41,10 +41,9 @@ def watch(host: NDArray[numpy.uint8]) -> Watch | None:
     if host.size < MIN_BYTES or sys.platform != "linux":
         return None
     if not _dead:
+        graves: queue.SimpleQueue[list[NDArray[numpy.uint8]]] = queue.SimpleQueue()
         try:
-            threading.Thread(
-                target=_reap, args=(graves := queue.SimpleQueue(),), daemon=True
-            ).start()
+            threading.Thread(target=_reap, args=(graves,), daemon=True).start()
         except RuntimeError:
             return None  # the interpreter is exiting
         _dead.append(graves)

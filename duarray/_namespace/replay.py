@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -37,7 +37,7 @@ class Recording(NamedTuple):
 
     constants: list[Any]
     made: list[Signature]
-    entries: list[Callable[[list[Any]], tuple[Any, ...]]]
+    entries: Sequence[Callable[[list[Any]], Any]]
     result: int
     layout: Layout
 
@@ -85,7 +85,7 @@ def _recording(entries: list[Any], given: list[Buffer], result: Any) -> Recordin
 
 
 def replayed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` must depend on nothing but its arguments' descriptions, and change none of them."""
+    """`function` must depend only on its arguments' descriptions, and change none of them."""
     known: dict[tuple[Any, ...], Recording] = {}
 
     @functools.wraps(function)
