@@ -174,6 +174,17 @@ def test_only_one_side_is_shared_at_a_time(other):
         assert (x + 1)[0] == 6
 
 
+def test_an_object_that_refuses_dlpack_is_left_to_numpy(host):
+    class Column:
+        def __dlpack_device__(self):
+            raise TypeError("it has missing values")
+
+        def __array__(self, dtype=None, copy=None):
+            return numpy.arange(3)
+
+    assert np.asarray(Column()).tolist() == [0, 1, 2]
+
+
 def test_an_array_off_the_gpu_is_exported_on_the_host(host):
     x = np.arange(100.0) + 1
     numpy.from_dlpack(x)[0] = 7

@@ -189,7 +189,7 @@ def test_events_order_and_time_work(stall, device):
     began = time.perf_counter()
     assert not end.done or device == "sim"
     second.synchronize()
-    assert end.done
+    assert end.done and second.query()
     assert (50 if device == "cuda" else 0) < start.elapsed_time(end)
     assert start.elapsed_time(end) < 1000 * (time.perf_counter() - began) + 500
 
@@ -287,7 +287,7 @@ def test_copies_return_before_they_are_done(way, stall, device):
         else:
             with stream:
                 x = x.to(target, non_blocking=True)
-        unfinished = stream._queue.is_idle() is False if device == "sim" else not stream.query()
+        unfinished = not stream.query()
         with np.profile() as p:
             assert x.sync_state is np.SyncState.SYNCED or "prefetch" not in way
             assert "up" in way or x[7] == 7

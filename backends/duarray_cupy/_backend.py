@@ -120,11 +120,18 @@ class CupyBackend(Backend):
     def set_allocator(self, allocator: Callable[[int], Any] | None) -> None:
         self._allocate = cupy.cuda.alloc if allocator is None else _allocators.checked(allocator)
 
+    def _allocate_beside_cupy(self, device: int, nbytes: int) -> Any:
+        """The pool serves CuPy's current stream, which a program that shares arrays may set."""
+        with self._gpus[device] as gpu, gpu.queue.stream:
+            return self._allocate(nbytes)
+
     def lend(self, device: int, array: DeviceArray, owner: object) -> Any:
+        self.allocate = self._allocate_beside_cupy  # type: ignore[method-assign]
         with self._gpus[device]:
             return _exchange.Lent(device, array, owner)
 
     def borrow(self, source: Any) -> tuple[int, DeviceArray, bool]:
+        self.allocate = self._allocate_beside_cupy  # type: ignore[method-assign]
         return _exchange.borrow(source)
 
     def address(self, memory: Any) -> int:

@@ -50,6 +50,10 @@ class CudaQueue(Queue):
         with gpu:
             self.stream.__exit__(None, None, None)
 
+    def is_idle(self) -> bool:
+        with self._gpu:
+            return bool(self.stream.done)
+
     def mark(self, *, timed: bool = False) -> Marker:
         return CudaMarker(self._gpu, self.stream, timed)
 

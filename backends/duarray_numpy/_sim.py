@@ -36,7 +36,7 @@ class SimBackend(NumpyBackend):
     def outdate(self, host: Bytes) -> None:
         # A queued copy may still need it, and another thread may be reading a part of its own.
         alone = sum([not thread.daemon for thread in threading.enumerate()]) == 1
-        if alone and all(queue.is_idle() for device in self._devices for queue in device.queues):
+        if alone and not any(queue.jobs for device in self._devices for queue in device.queues):
             host[:] = POISON
 
     def default_queue(self, device: int) -> Queue:

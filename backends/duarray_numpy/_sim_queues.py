@@ -36,7 +36,7 @@ class SimMarker(Marker):
 class SimQueue(Queue):
     def __init__(self, device: SimDevice) -> None:
         self._device, self.handle = device, len(device.queues)
-        self._jobs: deque[Callable[[], None]] = deque()
+        self.jobs: deque[Callable[[], None]] = deque()
         self._outer: list[SimQueue] = []
         device.queues.append(self)
 
@@ -50,7 +50,7 @@ class SimQueue(Queue):
     def mark(self, *, timed: bool = False) -> Marker:
         marker = SimMarker(self)
         self.submit(marker.reach)
-        if len(self._jobs) == 1:
+        if len(self.jobs) == 1:
             self.step()
         return marker
 
@@ -62,8 +62,8 @@ class SimQueue(Queue):
         with _lock:
             for queue in others if self is default else [default]:
                 queue.finish()
-            self._jobs.append(job)
-            if len(self._jobs) > MAX_QUEUED:
+            self.jobs.append(job)
+            if len(self.jobs) > MAX_QUEUED:
                 self.step()
 
     def run(self, job: Callable[[], None] = lambda: None) -> None:
@@ -74,9 +74,9 @@ class SimQueue(Queue):
 
     def step(self) -> bool:
         with _lock:
-            if not self._jobs:
+            if not self.jobs:
                 return False
-            self._jobs.popleft()()
+            self.jobs.popleft()()
             return True
 
     def finish(self) -> None:
@@ -84,7 +84,7 @@ class SimQueue(Queue):
             pass
 
     def is_idle(self) -> bool:
-        return not self._jobs
+        return not self.step()  # a program that polls must get there in the end
 
 
 class SimDevice:

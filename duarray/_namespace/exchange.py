@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from duarray._memory import anchors, devices, sharing
 from duarray._memory.devices import Accelerator
 from duarray._memory.layout import is_numeric
-from duarray._namespace import moving, placement
+from duarray._namespace import gpus, moving, placement
 from duarray._namespace.array import device_of, duarray, export, managed, wrap
 from duarray._namespace.registry import VIEW, OnHost, implements
 from duarray._tape import tape
@@ -106,15 +106,19 @@ def cuda_array_interface(self: duarray) -> dict[str, Any]:
     return {**described, "data": (described["data"][0], not self.flags.writeable)}
 
 
-def is_on_gpu(source: Any) -> bool:
-    """Whether `source` is another library's array in a GPU's memory."""
-    if hasattr(type(source), "__dlpack_device__"):
-        return source.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
-    return hasattr(source, "__cuda_array_interface__")
+def _is_on_gpu(source: Any) -> bool:
+    try:
+        if hasattr(type(source), "__dlpack_device__"):
+            return source.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
+        return isinstance(source.__cuda_array_interface__, dict)
+    except Exception:  # libraries refuse in many ways what they can still give to NumPy
+        return False
 
 
-def borrowed(source: Any) -> duarray:
-    """Our array over the memory of another library's GPU array, which it keeps alive."""
+def borrowed(source: Any) -> Any:
+    """Our array over the memory of another library's GPU array. Anything else is left to NumPy."""
+    if not _is_on_gpu(source) or not gpus.is_available():
+        return source
     backend = devices.accelerators("cupy")[0].backend
     with tape.lock:
         index, array, writeable = backend.borrow(source)

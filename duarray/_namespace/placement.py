@@ -105,7 +105,8 @@ def cuda(self: duarray, device: str | int | None = None, non_blocking: bool = Fa
 def pin_memory(self: duarray) -> Any:
     """A copy in page-locked host memory. Without a device to lock it for, an ordinary copy."""
     own = device_of(self)
-    place, device = own.accelerator or chosen_place(None), AUTO if own is AUTO else CPU
+    place = own.accelerator or chosen_place(None) or next(iter(devices.started()), None)
+    device = AUTO if own is AUTO else CPU
     if place is None or not self.size or not is_numeric(self.dtype):
         return wrap(asnumpy(self), device)
     return moving.pinned_copy(self, device, place)

@@ -86,7 +86,8 @@ class Stream:
 
     def query(self) -> bool:
         """Whether all its work is done."""
-        return self.record().query()
+        tape.flush_all()
+        return self._queue.is_idle()
 
     done = property(query)
 

@@ -70,7 +70,7 @@ def function(real: Callable[..., Any], name: str) -> Callable[..., Any]:
                 return placement.within(device, dispatch, real, name, args, kwargs)
         if not converts:
             return dispatch(real, name, args, kwargs)
-        if args and type(args[0]) not in _NEVER_FOREIGN and exchange.is_on_gpu(args[0]):
+        if args and type(args[0]) not in _NEVER_FOREIGN:
             args = (exchange.borrowed(args[0]), *args[1:])
         result = dispatch(real, name, args, kwargs)
         return wrap(result, current_device.get()) if type(result) is numpy.ndarray else result

@@ -41,6 +41,9 @@ class Queue:
     def __exit__(self, *exception: object) -> None:
         pass
 
+    def is_idle(self) -> bool:
+        return True
+
     def mark(self, *, timed: bool = False) -> Marker:
         """The point after all that has been queued so far."""
         return Marker()
