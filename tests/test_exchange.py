@@ -12,6 +12,7 @@ from conftest import running, why_no_gpu
 from duarray._memory import anchors
 from duarray._namespace.array import managed
 from duarray.backend import DeviceArray
+from oracle import check
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -190,8 +191,17 @@ def test_an_array_off_the_gpu_is_exported_on_the_host(host):
     numpy.from_dlpack(x)[0] = 7
     assert (x[0], x.__dlpack_device__()) == (7, (1, 0))
     assert not hasattr(x, "__cuda_array_interface__")
-    assert np.shares_memory(np.from_dlpack(x), x)
-    assert not np.shares_memory(np.from_dlpack(x, copy=True), x)
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_from_dlpack_of_our_own_array(copy, device):
+    def program(np):
+        x = np.arange(100.0)
+        y = np.from_dlpack(x[::2], copy=copy)
+        x += 1
+        return y
+
+    check(program)
 
 
 @pytest.mark.parametrize("dtype", "?bHiLefdFD")

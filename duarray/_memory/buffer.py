@@ -167,7 +167,7 @@ class Buffer:
         self.state = SYNCED
 
     def entrust(self, keeper: Keeper) -> None:
-        self.keeper = keeper
+        self.keeper, self._watch = keeper, None  # the watch would hold on to the old host copy
         entrusted.add(self)
 
     def read_device(self, offset: int, into: NDArray[numpy.uint8]) -> None:
