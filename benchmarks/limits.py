@@ -160,8 +160,8 @@ def unobserved() -> str:
 WHOLE_SCRIPT = """
 import {module} as np
 u = np.random.default_rng(0).random((2000, 2000))
-for _ in range(250):
-    u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+for _ in range(400):
+    u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
 print(getattr(u, "sync_state", "host"), round(float(u.sum()), 3))
 """
 
@@ -174,17 +174,19 @@ def _process(code: str) -> tuple[float, str]:
 
 @section
 def processes() -> str:
-    timed = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
-    samples = [
-        [float(_process(timed.format(m))[1]) for m in ("numpy", "duarray")] for _ in range(9)
-    ]
-    imports = [1e3 * statistics.median(column) for column in zip(*samples, strict=True)]
+    def start_up(use: str) -> list[str]:
+        timed = "from time import perf_counter as t; s = t(); import {} as np; {}; print(t() - s)"
+        codes = [timed.format(module, use) for module in ("numpy", "duarray")]
+        samples = [[float(_process(code)[1]) for code in codes] for _ in range(7)]
+        return [figure(1e3 * statistics.median(each)) for each in zip(*samples, strict=True)]
+
     (theirs, want), (ours, got) = (
         _process(WHOLE_SCRIPT.format(module=m)) for m in ("numpy", "duarray")
     )
     assert got.split()[1] == want.split()[1]
     rows = [
-        ["import", *map(figure, imports)],
+        ["import", *start_up("pass")],
+        ["import and one small array, which loads the engine", *start_up("np.ones(3)")],
         [
             f"a stencil from host data, ending in {got.split()[0]}",
             figure(1e3 * theirs),

@@ -1,5 +1,7 @@
 """`import duarray` is light, and a short script never starts CUDA."""
 
+import pytest
+
 from oracle import run_python
 
 
@@ -13,6 +15,7 @@ def test_import_loads_no_backend_and_none_of_numpys_lazy_modules():
     loaded = set(run_python(code).stdout.split())
     assert "duarray" in loaded
     assert not loaded & {"cupy", "duarray_cupy", "duarray_numpy", "importlib.metadata"}
+    assert not loaded & {"duarray._namespace", "duarray._planner"}
     assert not loaded & {f"numpy.{name}" for name in ("random", "fft", "ma", "testing")}
 
 
@@ -33,3 +36,27 @@ def test_a_star_import_gives_numpys_names_and_no_others():
         print(set(names) - {"__builtins__"} == set(numpy.__all__))
     """
     assert run_python(code).stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "from duarray.linalg import norm as total",
+        "from duarray.array_api import sum as total",
+        "import duarray.cuda, duarray.backend; from duarray import sum as total",
+        "import pickle; total = pickle.loads(b'cduarray\\nsum\\n.')",
+    ],
+)
+def test_any_first_use_loads_the_whole_engine(first):
+    code = f"{first}\nimport duarray as np; print(float(total(np.ones(90_000) * 0 + [0.0])))"
+    assert run_python(code).stdout == "0.0\n"
+
+
+def test_threads_may_all_make_the_first_use():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        import duarray as np
+        uses = [lambda: np.ones(3), lambda: np.linalg.inv([[0.5]]), lambda: np.arange(3)] * 3
+        print(sum(ThreadPoolExecutor(9).map(lambda use: (use() + 0).sum(), uses)))
+    """
+    assert run_python(code).stdout == "24.0\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from duarray.backend import Kernel, Step, Window, renumbered
@@ -76,7 +77,7 @@ def _core(kernel: Kernel, axes: tuple[int, ...]) -> Core | None:
     core, share = {}, 1.0
     for axis, places in edges.items():
         ordered = sorted(places)
-        start, stop = max(zip(ordered, ordered[1:], strict=False), key=lambda p: p[1] - p[0])
+        start, stop = max(itertools.pairwise(ordered), key=lambda p: p[1] - p[0])
         core[axis], share = (start, stop), share * (stop - start) / kernel.shape[axis]
     return core if share >= 0.75 else None
 

@@ -1,4 +1,4 @@
-"""A kernel's parameter list: its arrays, its scalars, and the numbers that the source leaves open."""
+"""A kernel's parameter list: arrays, scalars, and the numbers that the source leaves open."""
 
 from __future__ import annotations
 

@@ -132,7 +132,8 @@ class _RowKernel:
             BatchWriter(writer, batch, walk).write(stores, totals, "active")
 
     def _across_lanes(self, total: Accumulator) -> None:
-        merge = f"[]({total.type} x, {total.type} y) -> {total.type} {{ return {total.merged('x', 'y')}; }}"
+        kind = total.type
+        merge = f"[]({kind} x, {kind} y) -> {kind} {{ return {total.merged('x', 'y')}; }}"
         self._writer.line(
             f"{total.name} = across_lanes({total.name}, lane_bits, exchange, {merge});"
         )

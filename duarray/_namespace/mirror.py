@@ -7,7 +7,7 @@ import importlib.machinery
 import importlib.util
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -114,27 +114,3 @@ def populate(namespace: dict[str, Any], real: types.ModuleType) -> None:
         __getattr__=find, __dir__=names, __all__=list(getattr(real, "__all__", public))
     )
     namespace["__doc__"] = namespace.get("__doc__") or real.__doc__
-
-
-class Finder:
-    """Answers `import duarray.x` where `numpy.x` is public and we have no module of that name."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: Any = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if not name.startswith("duarray.") or "._" in name:
-            return None
-        try:
-            real = importlib.util.find_spec(f"numpy.{name[8:]}")
-        except (ImportError, AttributeError):
-            return None
-        if real is None:
-            return None
-        is_package = real.submodule_search_locations is not None
-        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
-
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        populate(vars(module), importlib.import_module(f"numpy.{module.__name__[8:]}"))
