@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, final
 
 import numpy
 
 from duarray._settings import settings
+
+if TYPE_CHECKING:
+    from duarray._memory.devices import Accelerator
+    from duarray.backend import Marker
 
 Line = tuple[str, int]
 
@@ -21,17 +28,31 @@ _LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (__file__, n
 _DEBUG_LEVEL = {"to_device": 1, "to_host": 1, "fallback": 1, "kernel": 2, "compile": 2}
 
 
+class Timing(NamedTuple):
+    """When the host did or queued some work, in seconds, and where it lies in a device's queue."""
+
+    start: float
+    end: float
+    own: float  # the host's time, less that of the events within this one
+    place: Accelerator | None = None
+    queue: int = 0
+    markers: tuple[Marker, Marker] | None = None
+
+
 class Event(NamedTuple):
     kind: str  # kernel, compile, cache_hit, to_device, to_host or fallback
     amount: int
     name: str
     line: Line
+    timing: Timing | None = None
 
 
 _held_warnings: dict[str, None] = {}
 listeners: list[Callable[[Event], None]] = []
 running_line: Line | None = None
 """The line that wrote the deferred work now running, which is not the line that flushed it."""
+kernel_names: dict[tuple[str, int | None], str] = {}
+"""What the user has called the kernels that are written at these lines."""
 
 
 def _user_frame() -> tuple[FrameType, int]:
@@ -71,10 +92,81 @@ def release_warnings() -> None:
 
 
 def report(kind: str, amount: int = 1, name: str = "") -> None:
+    """A compile is reported when it is over. It is given the enclosing span's time so far."""
     if listeners:
-        event = Event(kind, amount, name, running_line or user_line())
-        for listener in tuple(listeners):
-            listener(event)
+        span = _thread.span
+        if kind == "compile" and span is not None:
+            name, timing = name or span.name, span.restart()
+        else:
+            timing = None
+        _tell(Event(kind, amount, name, running_line or user_line(), timing))
+
+
+def _tell(event: Event) -> None:
+    for listener in tuple(listeners):
+        listener(event)
+
+
+@final
+class _Span:
+    def __init__(self, kind: str | None, amount: int, name: str, place: Accelerator | None) -> None:
+        self._kind, self._amount, self._place = kind, amount, place
+        self._line = running_line or user_line()
+        self.name = kernel_names.get(self._line, name) if kind in ("kernel", None) else name
+
+    def __enter__(self) -> None:
+        self._entered = time.perf_counter()
+        self._begin()
+        if self._place is not None:
+            where = f"{os.path.basename(self._line[0])}:{self._line[1]}"
+            self._place.backend.open_range(f"{self.name or self._kind} at {where}")
+        self._outer, _thread.span = _thread.span, self
+
+    def _begin(self) -> None:
+        self._start, self._inner = time.perf_counter(), 0.0
+        self._marker = self._place.queue.mark(timed=True) if self._place and self._kind else None
+
+    def _host_timing(self) -> Timing:
+        end = time.perf_counter()
+        return Timing(self._start, end, end - self._start - self._inner)
+
+    def restart(self) -> Timing:
+        timing = self._host_timing()
+        self._begin()
+        return timing
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        timing, place, name = self._host_timing(), self._place, self.name
+        _thread.span = self._outer
+        if self._outer is not None:
+            self._outer._inner += timing.end - self._entered
+        if place is not None:
+            place.backend.close_range()
+        if self._kind is None or (error is not None and self._kind != "fallback"):
+            return
+        if place is not None and self._marker is not None:
+            timing = timing._replace(place=place, queue=place.queue.handle)
+            # The work is queued, so an error now would have it done twice. The next call raises it.
+            with contextlib.suppress(RuntimeError):
+                timing = timing._replace(markers=(self._marker, place.queue.mark(timed=True)))
+        if self._kind == "kernel":
+            name = f"{name} on {place.name if place else 'cpu'}"
+        _tell(Event(self._kind, self._amount, name, self._line, timing))
+
+
+class _Thread(threading.local):
+    span: _Span | None = None
+
+
+_thread = _Thread()
+_UNTIMED = contextlib.nullcontext()
+
+
+def timed(
+    kind: str | None, amount: int = 1, name: str = "", place: Accelerator | None = None
+) -> contextlib.AbstractContextManager[None]:
+    """Report the block's work, with its time on `place`. With no kind, only its compiles."""
+    return _Span(kind, amount, name, place) if listeners else _UNTIMED
 
 
 def show_source(source: str) -> None:

@@ -121,7 +121,8 @@ def test_profile_prints_a_table_even_after_an_error(write):
     write("main.py", "import numpy as np\nprint((np.ones(100_000) * 2).sum())\nraise SystemExit(4)")
     done = run("--profile", "main.py", check=False)
     assert (done.stdout, done.returncode) == ("200000.0\n", 4)
-    assert [line.split()[0] for line in done.stderr.splitlines()] == ["line", "main.py:2", "total"]
+    by_line = done.stderr.partition("\n\n")[0].splitlines()
+    assert [line.split()[0] for line in by_line] == ["line", "main.py:2", "total"]
 
 
 @pytest.mark.parametrize("arguments", [[], ["--info", "main.py"], ["--fast", "main.py"], ["-m"]])

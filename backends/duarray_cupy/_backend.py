@@ -7,7 +7,7 @@ from typing import Any
 
 import cupy
 import numpy
-from cupy.cuda import runtime
+from cupy.cuda import nvtx, runtime
 from numpy.typing import NDArray
 
 from duarray.backend import Backend, DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
@@ -78,6 +78,14 @@ class CupyBackend(Backend):
     def synchronize(self, device: int) -> None:
         with self._gpus[device]:
             runtime.deviceSynchronize()
+
+    def open_range(self, label: str) -> None:
+        if nvtx.available:
+            nvtx.RangePush(label.encode(errors="replace").decode())
+
+    def close_range(self) -> None:
+        if nvtx.available:
+            nvtx.RangePop()
 
     def default_queue(self, device: int) -> Queue:
         return self._gpus[device].default_queue

@@ -41,10 +41,12 @@ def build(source: str, architecture: int, services: Services) -> bytes:
     options = (*OPTIONS, target_option(architecture))
     key = _cache.key_for(source, *headers().values(), *options, str(nvrtc.getVersion()))
     binary = _cache.load(key)
-    services.report("compile" if binary is None else "cache_hit")
     if binary is None:
         binary = _compile(source, options)
         _cache.store(key, binary)
+        services.report("compile")
+    else:
+        services.report("cache_hit")
     return binary
 
 

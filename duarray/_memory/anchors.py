@@ -112,8 +112,8 @@ class _Draft(RawMemory):
 
 def _uploaded(place: Accelerator, host: Bytes) -> Any:
     memory = place.backend.allocate(place.index, host.size)
-    place.backend.upload(place.index, memory, host)
-    _events.report("to_device", host.size)
+    with _events.timed("to_device", host.size, place=place):
+        place.backend.upload(place.index, memory, host)
     return memory
 
 

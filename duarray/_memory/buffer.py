@@ -130,8 +130,8 @@ class Buffer:
                 copy, current = allocate(place, self.nbytes, keep), False
                 if self.state is not UNINITIALIZED and fetch:
                     assert self.host is not None
-                    place.backend.upload(place.index, copy.memory, self.host)
-                    _events.report("to_device", self.nbytes)
+                    with _events.timed("to_device", self.nbytes, place=place):
+                        place.backend.upload(place.index, copy.memory, self.host)
                     if not self.aliases and self._watch is None:
                         from duarray._memory import reaper  # slow to import, and rarely needed
 
@@ -178,11 +178,11 @@ class Buffer:
         assert copy is not None
         place = copy.place
         if copy.traffic is None:
-            place.backend.download(place.index, copy.memory, offset, into)
-        else:
-            with copy.after_last_write():
+            with _events.timed("to_host", into.size, place=place):
                 place.backend.download(place.index, copy.memory, offset, into)
-        _events.report("to_host", into.size)
+        else:
+            with copy.after_last_write(), _events.timed("to_host", into.size, place=place):
+                place.backend.download(place.index, copy.memory, offset, into)
 
     def replace(self, place: Accelerator | None, memory: Any) -> None:
         """Take `memory`, a host array or a `DeviceCopy`, as the new contents."""

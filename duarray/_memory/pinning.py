@@ -109,12 +109,12 @@ def start_upload(
     # A write through an alias could not be made to wait.
     direct = owner is not None and is_pinned_for(owner, place) and not owner.aliases
     staged = source if direct else _staged(place, source)
-    if staged is None:
-        backend.upload(place.index, copy.memory, source)
-    else:
-        backend.start_upload(place.index, copy.memory, staged)
-        _note_transfer(place, staged, owner if direct else None)
-    _events.report("to_device", source.size)
+    with _events.timed("to_device", source.size, place=place):
+        if staged is None:
+            backend.upload(place.index, copy.memory, source)
+        else:
+            backend.start_upload(place.index, copy.memory, staged)
+            _note_transfer(place, staged, owner if direct else None)
     return copy
 
 
@@ -125,9 +125,9 @@ def start_download(copy: DeviceCopy, offset: int, into: Buffer) -> None:
     streams.let_go(place)
     for marker in keeper.transfers.values():
         place.queue.wait_for(marker)
-    place.backend.start_download(place.index, copy.memory, offset, into.host)
+    with _events.timed("to_host", into.nbytes, place=place):
+        place.backend.start_download(place.index, copy.memory, offset, into.host)
     into.state, keeper.arrival = DEVICE, _note_transfer(place, into.host, into)
-    _events.report("to_host", into.nbytes)
 
 
 def _note_transfer(place: Accelerator, host: Bytes, owner: Buffer | None) -> Marker:

@@ -107,6 +107,9 @@ def run_on_host(
         return _call(function, args, kwargs, _results(arrays, (), args, kwargs, device))
     if reason is not None:
         _announce(name, reason, buffers)
+        if _events.listeners:
+            with _events.timed("fallback", 1, f"{name}: {reason}"):
+                return run_on_host(function, name, args, kwargs, None, device)
     tape.compute(buffers)
     written = _written(name, args, kwargs, arrays)
     if any(id(array) not in written for array in arrays):
@@ -130,7 +133,6 @@ def _announce(name: str, reason: str, buffers: list[Any]) -> None:
             if settings.fallback == "raise":
                 raise FallbackError(f"{message} Set DUARRAY_FALLBACK=allow to permit that.")
             _events.warn(message, FallbackWarning)
-    _events.report("fallback", 1, f"{name}: {reason}")
 
 
 def _written(

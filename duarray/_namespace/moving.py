@@ -66,8 +66,8 @@ def _uploaded(array: duarray, device: Device, place: Accelerator, *, non_blockin
                 copy = pinning.start_upload(place, source, owner, ())
             else:
                 copy = allocate(place, source.size)
-                place.backend.upload(place.index, copy.memory, source)
-                _events.report("to_device", source.size)
+                with _events.timed("to_device", source.size, place=place):
+                    place.backend.upload(place.index, copy.memory, source)
             buffer.replace(place, copy)
     except MemoryError:
         buffer.replace(None, source.copy())  # as if it had been evicted

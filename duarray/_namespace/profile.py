@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import os
+import threading
 from typing import final
 
 from duarray import _events
 from duarray._events import Event, Line
 from duarray._namespace.placement import synchronize
+from duarray._namespace.timeline import Timeline
 from duarray._tape import record
 
 _COLUMNS = {
@@ -17,23 +19,25 @@ _COLUMNS = {
     "to_device": "bytes to device",
     "to_host": "bytes to host",
 }
+_TIMES = {
+    "kernel ms": ("kernel",),
+    "compile ms": ("compile",),
+    "copy ms": ("to_device", "to_host"),
+    "fallback ms": ("fallback",),
+}
 
 
 @final
 class profile:  # noqa: N801 - used like a function
-    """Counts the work within a `with` block. Entering and leaving it both synchronize."""
+    """Counts and times the work within a `with` block. Entering and leaving it both synchronize."""
 
     __module__ = "duarray"
 
     def __init__(self) -> None:
         self.fallbacks: dict[str, int] = {}
         self._totals: collections.Counter[str] = collections.Counter()
-        self._lines: dict[Line, collections.Counter[str]] = collections.defaultdict(
-            collections.Counter
-        )
-        self._reasons: dict[Line, collections.Counter[str]] = collections.defaultdict(
-            collections.Counter
-        )
+        self._counts: collections.Counter[tuple[Line, str, str]] = collections.Counter()
+        self._timeline, self._lock, self._process = Timeline(), threading.RLock(), os.getpid()
 
     def __enter__(self) -> profile:
         synchronize()
@@ -46,14 +50,25 @@ class profile:  # noqa: N801 - used like a function
             synchronize()
         finally:
             _events.listeners.remove(self._note)
+        self._settle()
 
     def _note(self, event: Event) -> None:
-        self._totals[event.kind] += event.amount
-        self._lines[event.line][event.kind] += event.amount
-        if event.kind == "fallback":
-            name = event.name.partition(":")[0].removeprefix("ndarray.")
-            self.fallbacks[name] = self.fallbacks.get(name, 0) + 1
-            self._reasons[event.line][event.name] += 1
+        if os.getpid() != self._process:  # forked: the lock and the markers are the parent's
+            self._lock, self._process = threading.RLock(), os.getpid()
+            self._timeline.abandon()
+        with self._lock:
+            self._totals[event.kind] += event.amount
+            if event.kind == "fallback":
+                name = event.name.partition(":")[0].removeprefix("ndarray.")
+                self.fallbacks[name] = self.fallbacks.get(name, 0) + 1
+            if event.kind != "cache_hit":
+                self._counts[event.line, event.kind, event.name] += event.amount
+                self._timeline.add(event)
+
+    def _settle(self) -> None:
+        if os.getpid() == self._process:
+            with self._lock:
+                self._timeline.settle(wait=True)
 
     @property
     def kernels(self) -> int:
@@ -77,18 +92,49 @@ class profile:  # noqa: N801 - used like a function
     def bytes_to_host(self) -> int:
         return self._totals["to_host"]
 
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Save the timeline as JSON, for Perfetto or chrome://tracing."""
+        self._settle()
+        self._timeline.save(path)
+
     def __str__(self) -> str:
-        rows = [["line", *_COLUMNS.values(), "fallbacks"]]
-        for line, counts in sorted(self._lines.items()):
-            reasons = "; ".join([f"{n} x {why}" for why, n in self._reasons.get(line, {}).items()])
-            label = f"{os.path.basename(line[0])}:{line[1]}"
-            rows.append([label, *[f"{counts[kind]:,}" for kind in _COLUMNS], reasons])
-        totals = [f"{self._totals[kind]:,}" for kind in _COLUMNS]
-        rows.append(["total", *totals, str(self._totals["fallback"])])
-        widths = [max(len(row[column]) for row in rows) for column in range(len(_COLUMNS) + 1)]
-        return "\n".join(
-            "  ".join(
-                [row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]
-            ).rstrip()
-            for row in rows
-        )
+        self._settle()
+        seconds, counts = self._timeline.seconds.copy(), self._counts.copy()
+        by_line: dict[Line, list[tuple[Line, str, str]]] = collections.defaultdict(list)
+        for key in sorted(counts, key=lambda key: -seconds[key]):
+            by_line[key[0]].append(key)
+
+        def row(label: str, keys: list[tuple[Line, str, str]], fallbacks: str) -> list[str]:
+            times = [sum(seconds[k] for k in keys if k[1] in kinds) for kinds in _TIMES.values()]
+            amounts = [f"{sum(counts[k] for k in keys if k[1] == kind):,}" for kind in _COLUMNS]
+            return [label, *map(_milliseconds, [sum(times), *times]), *amounts, fallbacks]
+
+        lines = [["line", "ms", *_TIMES, *_COLUMNS.values(), "fallbacks"]]
+        for line in sorted(by_line, key=lambda line: -sum(seconds[k] for k in by_line[line])):
+            reasons = [f"{counts[k]} x {k[2]}" for k in by_line[line] if k[1] == "fallback"]
+            lines.append(row(_label(line), by_line[line], "; ".join(reasons)))
+        lines.append(row("total", list(counts), str(self._totals["fallback"])))
+        kernels = [
+            [_label(key[0]), _milliseconds(seconds[key]), f"{counts[key]:,}", key[2]]
+            for key in sorted(counts, key=lambda key: -seconds[key])
+            if key[1] == "kernel"
+        ]
+        tables = [lines, [["line", "ms", "calls", "kernel"], *kernels]] if kernels else [lines]
+        return "\n\n".join(map(_aligned, tables))
+
+
+def _label(line: Line) -> str:
+    return f"{os.path.basename(line[0])}:{line[1]}"
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.3f}"
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    """Text in the first and the last column, and numbers between them."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), last]).rstrip()
+        for first, *numbers, last in rows
+    )

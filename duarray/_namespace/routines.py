@@ -62,4 +62,4 @@ def write(name: str, target: duarray, args: Sequence[Any], work: int, /) -> None
     place = library.choose_place(views, device, work, work)
     if place is None:
         raise OnHost
-    library.call(place, device, name, [views[0], *given], {}, written=target._buffer)
+    library.call(place, device, name, [views[0], *given], {}, written=[target._buffer])

@@ -47,28 +47,31 @@ def call(
     name: str,
     args: Sequence[Any],
     options: Mapping[str, Any],
-    written: Buffer | None = None,
+    written: Sequence[Buffer] = (),
+    label: str = "",
 ) -> list[View] | View:
     """Call the routine with a `DeviceArray` for each `View`. May raise `DeclinedError`.
 
-    `written` is an argument's buffer that the routine changes. It must not be shared.
+    `written` are the arguments' buffers that the routine changes. They must not be shared.
+    `label` is its name in a profile.
     """
     buffers = [item.buffer for item in (*args, *options.values()) if type(item) is View]
 
     def on_device(item: Any) -> Any:
         if type(item) is not View:
             return item
-        intent = WRITE if item.buffer is written else READ
+        intent = WRITE if item.buffer in written else READ
         layout, memory = item.layout, item.buffer.acquire(place, intent, buffers)
         return DeviceArray(memory, layout.dtype, layout.shape, layout.strides, layout.offset)
 
     def attempt() -> Any:
         keywords = {key: on_device(item) for key, item in options.items()}
-        if place.limit is None:
-            return place.backend.call(place.index, name, [*map(on_device, args)], keywords)
-        room = functools.partial(reserve, place, keep=buffers)
         given = [*map(on_device, args)]
-        return place.backend.call_within_limit(place.index, name, given, keywords, room)
+        with _events.timed("kernel", 1, label or name, place):
+            if place.limit is None:
+                return place.backend.call(place.index, name, given, keywords)
+            room = functools.partial(reserve, place, keep=buffers)
+            return place.backend.call_within_limit(place.index, name, given, keywords, room)
 
     def run() -> tuple[list[View], bool]:
         while True:
@@ -83,11 +86,11 @@ def call(
 
     with tape.lock:
         tape.compute(buffers)
-        if written is not None:
-            tape.release(written)
+        for buffer in written:
+            tape.release(buffer)
         try:
             if streams.current.get():
-                with streams.ordered(place, used := buffers[:], [written]):
+                with streams.ordered(place, used := buffers[:], written):
                     views, single = run()
                     used += [view.buffer for view in views]
             else:
@@ -96,7 +99,6 @@ def call(
             for buffer in buffers:
                 if buffer.aliases and sharing.is_shared(buffer):
                     sharing.distrust_device_copy(buffer)
-        _events.report("kernel", 1, f"{name} on {place.name}")
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
     _events.release_warnings()

@@ -156,7 +156,8 @@ def _prepared(task: Task, place: Accelerator | None) -> Launch:
     if launch is None:
         backend, index = (place.backend, place.index) if place else (devices.host_backend(), 0)
         try:
-            launch = backend.prepare(index, task.kernel)
+            with _events.timed(None, 1, task.name, place):
+                launch = backend.prepare(index, task.kernel)
         except DeclinedError as reason:
             launch = str(reason)
         task.launches[place] = launch
@@ -183,8 +184,10 @@ def _launch(
             copy = allocate(place, argument.nbytes, buffers)
             memories.append(copy.memory)
             replacements.append((buffer, copy))
-    launch(memories, scalars)
+    if _events.listeners:
+        with _events.timed("kernel", 1, task.name, place):
+            launch(memories, scalars)
+    else:
+        launch(memories, scalars)
     for buffer, memory in replacements:
         buffer.replace(place, memory)
-    if _events.listeners:
-        _events.report("kernel", 1, f"{task.name} on {place.name if place else 'cpu'}")

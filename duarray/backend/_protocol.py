@@ -59,7 +59,7 @@ class Services(NamedTuple):
 
     threads: int  # how many host threads it may use
     run_together: Callable[[Callable[[], None], int], None]  # call this on up to so many of them
-    report: Callable[[str], None]  # tell the profiler of a "compile" or a "cache_hit"
+    report: Callable[[str], None]  # tell the profiler of a finished "compile" or a "cache_hit"
     warn: Callable[[str], None]  # give the user a RuntimeWarning, once it is safe for it to raise
     show_source: Callable[[str], None]  # print generated code, if the user asked to see it
     check_for_ctrl_c: Callable[[], None]  # raises out of a launch that may safely start over
@@ -115,6 +115,12 @@ class Backend(abc.ABC):
 
     def outdate(self, host: NDArray[numpy.uint8]) -> None:  # noqa: B027 - only for checking
         """Told of a host copy that a device write has made stale."""
+
+    def open_range(self, label: str) -> None:  # noqa: B027 - only for outside profilers
+        """While a profile is on: this thread now starts the work that `label` describes."""
+
+    def close_range(self) -> None:  # noqa: B027
+        """End this thread's latest open range."""
 
     # Overlap. Without these, streams and non-blocking copies work, but one thing at a time.
 

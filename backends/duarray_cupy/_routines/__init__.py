@@ -20,6 +20,7 @@ from duarray_cupy._routines import (
     scans,  # noqa: F401
     scatter,  # noqa: F401
     sorting,  # noqa: F401
+    user_kernels,  # noqa: F401
 )
 from duarray_cupy._routines.table import ROUTINES
 

@@ -1,0 +1,1 @@
+"""Users' own kernels, with CuPy's signatures. Imported on first use."""
