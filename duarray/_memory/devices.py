@@ -148,7 +148,7 @@ def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
         return [Accelerator(backend, *entry) for entry in enumerate(backend.devices())]
     except BackendUnavailableError as error:
         return error
-    except Exception as cause:
+    except (Exception, SystemExit) as cause:
         failure = BackendUnavailableError(f"The {name} backend failed to load: {cause!r}.")
         failure.__cause__ = cause
         return failure
