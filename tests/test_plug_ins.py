@@ -1,6 +1,6 @@
 """The backend in docs/backends.md, installed as a distribution of its own, agrees with NumPy."""
 
-import importlib.util
+import importlib.metadata
 import re
 import tomllib
 
@@ -29,7 +29,7 @@ def unpack(folder, name, source, entry_points):
 def site(tmp_path_factory):
     """A folder with the toy backend, and beside it three that fail in different ways."""
     project, folder = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("site")
-    if importlib.util.find_spec("pip") and has_a_wheel_builder():
+    if can_build_offline():
         (project / "duarray_toy.py").write_text(SOURCE)
         (project / "pyproject.toml").write_text(PROJECT)
         offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
@@ -43,10 +43,12 @@ def site(tmp_path_factory):
     return folder
 
 
-def has_a_wheel_builder():
+def can_build_offline():
+    """Older versions of setuptools need another package to make a wheel."""
     try:
-        return importlib.util.find_spec("setuptools.command.bdist_wheel") is not None
-    except ImportError:
+        importlib.metadata.version("pip")
+        return int(importlib.metadata.version("setuptools").partition(".")[0]) > 70
+    except importlib.metadata.PackageNotFoundError:
         return False
 
 
