@@ -21,6 +21,9 @@ SCALARS = {
     "empty reduction": lambda np, x: np.sum(x[:0]),
     "0-d ufunc": lambda np, x: np.sqrt(np.sum(x)),
     "ufunc method": lambda np, x: np.add.reduce(x, None),
+    "operators": lambda np, x: -((2 / np.sum(x)) ** 2) + abs(np.max(x)) * np.asarray(3.0) ** 3,
+    "comparison": lambda np, x: (np.sum(x) > 1) & True,
+    "empty index": lambda np, x: np.sum(x)[()],
     "clip": lambda np, x: np.clip(np.sum(x), 0, 1),
     "vecdot": lambda np, x: np.vecdot(x[0], x[1]),
     "matmul": lambda np, x: np.matmul(x[0], x[1]),
@@ -37,6 +40,11 @@ def test_a_scalar_is_a_0d_array_on_its_operands_device(backend, case):
     got = SCALARS[case](xp, x)
     assert type(got) is duarray.duarray and got.device == x.device
     assert_same_values(duarray.asnumpy(got), numpy.array(SCALARS[case](numpy, SQUARE)), rtol=1e-12)
+
+
+def test_a_0d_array_from_elsewhere_still_gives_numpys_scalars(backend):
+    x = duarray.array(2.0)
+    assert xp.asarray(x) is x and type(x * 2) is type(x[()]) is numpy.float64
 
 
 def test_a_full_reduction_does_not_wait_for_the_device(device):
@@ -59,6 +67,7 @@ def test_where_the_standard_departs_from_numpy(backend):
     x = xp.asarray(VALUES, dtype=xp.float32)
     assert xp.clip(x, xp.asarray(VALUES[0]), 3).dtype == xp.float32
     assert xp.finfo(x).bits == 32 and xp.iinfo(xp.astype(x, xp.int8)).max == 127
+    assert xp.unique_values(xp.astype(x, int)).tolist() == [0, 1, 2, 3, 4]
     assert xp.expand_dims(x).shape == (1, 4, 6)
     assert xp.take_along_axis(x, xp.argsort(x)).tolist() == numpy.sort(VALUES).tolist()
     assert [grid.shape for grid in xp.meshgrid(x[0], x[:, 0])] == [(4, 6), (4, 6)]
@@ -132,6 +141,7 @@ DISPATCHED = """
         "PCA by variance": lambda x, y: PCA(0.9, svd_solver="full").fit_transform(x),
         "Ridge": lambda x, y: Ridge(solver="svd").fit(x, y).predict(x),
         "Ridge by default": lambda x, y: Ridge().fit(x, y).predict(x),
+        "weighted Ridge": lambda x, y: Ridge(solver="svd").fit(x, y, abs(y)).predict(x),
         "MinMaxScaler": lambda x, y: MinMaxScaler().fit_transform(x),
         "softmax": lambda x, y: scipy.special.softmax(x, axis=1),
         "softmax of all": lambda x, y: scipy.special.softmax(x),

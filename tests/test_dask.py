@@ -83,7 +83,7 @@ def test_the_backend_creates_our_chunks(host, name):
 def test_converting_between_backends(host):
     ours = da.from_array(VALUES, 12).to_backend("duarray")
     assert chunk_types(ours) == {duarray.duarray} and ours.to_backend("duarray") is ours
-    back = ours.map_blocks(duarray.asnumpy)
+    back = ours.to_backend("numpy")
     assert chunk_types(back) == {numpy.ndarray}
     assert_same_values(back.compute(), VALUES)
 

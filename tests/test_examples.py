@@ -82,7 +82,7 @@ def test_the_network_stays_on_the_device_and_finds_numpys_classes(device):
     run = resnet.with_duarray(images, weights, device)
     with duarray.profile() as p:
         got = run()
-    assert p.fallbacks == {} and p.bytes_to_host < got.nbytes + 100  # and checks of arguments
+    assert p.fallbacks == {} and p.bytes_to_host == got.nbytes
     assert numpy.argsort(-got)[:, :5].tolist() == numpy.argsort(-want)[:, :5].tolist()
     assert_same_values(got, want, rtol=1e-4)
 

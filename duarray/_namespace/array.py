@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, final
 
 import numpy
@@ -11,6 +12,7 @@ from duarray._memory import devices, sharing
 from duarray._memory.buffer import Buffer
 from duarray._memory.devices import AUTO, CPU, Device
 from duarray._memory.layout import Layout, is_numeric
+from duarray._namespace import callers
 from duarray._settings import settings
 from duarray._tape import tape
 
@@ -28,10 +30,10 @@ class duarray:  # noqa: N801 - named like ndarray
     # `_layout` of `_buffer`. Small host arrays and non-numeric ones are plain. `_small` repeats
     # `_plain` where arithmetic with a scalar must give another such array: it is the one thing
     # that the operators' shortest path tests. `_base` is set only on views, `_window` by `nearby`,
-    # and `_pin` by `pin`.
+    # `_pin` by `pin`, and `_stays_array` as `zero_d` explains.
     __slots__ = (
         *("__weakref__", "_base", "_buffer", "_layout"),
-        *("_pin", "_plain", "_small", "_window"),
+        *("_pin", "_plain", "_small", "_stays_array", "_window"),
     )
     __module__ = "duarray"
     __hash__ = None  # type: ignore[assignment]
@@ -43,6 +45,7 @@ class duarray:  # noqa: N801 - named like ndarray
     _base: duarray
     _window: tuple[object, Layout, NDArray[Any]]
     _pin: NDArray[Any]
+    _stays_array: bool
 
     def __init_subclass__(cls) -> None:
         raise TypeError("duarray.duarray is final. Subclass duarray.ndarray, which is NumPy's.")
@@ -50,6 +53,8 @@ class duarray:  # noqa: N801 - named like ndarray
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         # Without this pandas refuses our masks, and matplotlib takes rows for columns.
+        if callers.would_convert(sys._getframe().f_back, self):
+            return duarray
         return numpy.ndarray
 
     if TYPE_CHECKING:

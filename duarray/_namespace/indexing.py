@@ -107,6 +107,8 @@ def getitem(self: duarray, key: Any) -> Any:
             view._base = getattr(self, "_base", self)
             return view
         return _get_by_arrays(self, key)
+    if kind is tuple and not key and hasattr(self, "_stays_array"):
+        return self
     if self._plain is not None:
         return _get_from_plain(self, self._plain, key)
     layout = self._layout

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import DType
-from duarray._namespace import registry, shortcuts, ufunc_calls, ufuncs
+from duarray._namespace import registry, shortcuts, ufunc_calls, ufuncs, zero_d
 from duarray._namespace.array import MIN_SIZE, described, duarray, plain
 from duarray._namespace.fallback import run_on_host
 from duarray._planner.signature import Signature
@@ -67,7 +67,8 @@ def _general(
         try:
             if ufunc.nout > 1:
                 return ufunc_calls.apply_with_options(ufunc, inputs, {})
-            return ufunc_calls.apply(ufunc, inputs, self if in_place else None, learned)
+            result = ufunc_calls.apply(ufunc, inputs, self if in_place else None, learned)
+            return result if type(result) is duarray else zero_d.kept(result, inputs)
         except DeclinedError as declined:
             reason = str(declined)
         return _by_numpy(name, self, other, reason)
@@ -76,7 +77,10 @@ def _general(
 
 
 def _unary(ufunc: numpy.ufunc) -> Callable[..., Any]:
-    return shortcuts.unary(ufunc, lambda self, learned: ufuncs.call(ufunc, (self,), {}, learned))
+    def slow(self: duarray, learned: list[Signature] | None) -> Any:
+        return zero_d.kept(ufuncs.call(ufunc, (self,), {}, learned), (self,))
+
+    return shortcuts.unary(ufunc, slow)
 
 
 class _PowerProbe(numpy.ndarray[Any, Any]):
@@ -105,7 +109,7 @@ def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..
             return general(self, exponent if ufunc.nin == 2 else 0)
         if in_place:
             return ufuncs.call(ufunc, (self, self), {})
-        return ufuncs.ours(ufunc)(self if dtype == own else self.astype(dtype))
+        return zero_d.kept(ufuncs.ours(ufunc)(self if dtype == own else self.astype(dtype)), [self])
 
     return power
 

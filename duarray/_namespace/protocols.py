@@ -12,7 +12,16 @@ import numpy
 
 from duarray._memory import sharing
 from duarray._memory.layout import is_numeric
-from duarray._namespace import exchange, mirror, nearby, placement, printing, reading, ufuncs
+from duarray._namespace import (
+    callers,
+    exchange,
+    mirror,
+    nearby,
+    placement,
+    printing,
+    reading,
+    ufuncs,
+)
 from duarray._namespace.array import (
     MIN_SIZE,
     PLAIN_DEVICE,
@@ -112,13 +121,13 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
     if not arrays or name is None:
         return getattr(function, "_implementation", function)(*args, **kwargs)
     result = mirror.ours(function)(*args, **kwargs)
-    # Dask's chunks must all have one type, however small, and it gives none of them to C.
-    caller = sys._getframe().f_back
-    is_dask = caller and caller.f_globals.get("__name__", "").startswith(("dask.", "toolz."))
-    if is_dask or not all(map(_is_small, arrays)):
+    caller = callers.module_of(sys._getframe().f_back)
+    if caller.startswith(callers.WANT_REAL):
+        return _unwrapped(result, kwargs.get("out"), lambda array: True)
+    if caller.startswith(callers.WANT_OURS) or not all(map(_is_small, arrays)):
         return result
-    # Libraries such as SciPy pass what NumPy's functions give them straight to C.
-    return _unwrapped(result, kwargs.get("out"))
+    # Any other library may pass what NumPy's functions give it straight to C.
+    return _unwrapped(result, kwargs.get("out"), _is_small)
 
 
 def _is_small(array: duarray) -> bool:
@@ -127,11 +136,11 @@ def _is_small(array: duarray) -> bool:
     return array._layout.size < MIN_SIZE and array._buffer.device is PLAIN_DEVICE
 
 
-def _unwrapped(result: Any, out: Any) -> Any:
+def _unwrapped(result: Any, out: Any, wanted: Callable[[duarray], bool]) -> Any:
     if type(result) is duarray:
-        return export(result, writeable=True) if _is_small(result) and result is not out else result
+        return export(result, writeable=True) if wanted(result) and result is not out else result
     if isinstance(result, tuple) or type(result) is list:
-        items = [_unwrapped(item, out) for item in result]
+        items = [_unwrapped(item, out, wanted) for item in result]
         return result._make(items) if hasattr(result, "_make") else type(result)(items)
     return result
 

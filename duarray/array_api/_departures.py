@@ -66,6 +66,11 @@ def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool
     return x.shape[axis] - 1 - np.flip(backwards, axis)
 
 
+def unique_values(x: Any, /) -> Any:
+    """The distinct elements. They are sorted, since scikit-learn counts on that."""
+    return np.unique(x, equal_nan=False)
+
+
 def expand_dims(x: Any, /, axis: Any = 0) -> Any:
     """`x` with a new axis of length one."""
     return np.expand_dims(x, axis)
@@ -114,7 +119,7 @@ def eigvals(x: Any, /) -> Any:
 
 _OWN = (
     *(asarray, astype, clip, count_nonzero, sort, argsort),
-    *(expand_dims, take_along_axis, meshgrid),
+    *(unique_values, expand_dims, take_along_axis, meshgrid),
 )
 TOP_LEVEL: dict[str, Any] = {function.__name__: function for function in _OWN}
 TOP_LEVEL |= {"finfo": _limits(numpy.finfo), "iinfo": _limits(numpy.iinfo)}

@@ -4,38 +4,34 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
 
-from duarray._memory.devices import Device
-from duarray._namespace import mirror, operands, placement, ufuncs, wrappers
-from duarray._namespace.array import current_device, duarray, wrap
+from duarray._namespace import mirror, operands, ufuncs, wrappers, zero_d
+from duarray._namespace.array import current_device, duarray
 from duarray._namespace.fallback import find_arrays
 
 # With their axes kept these stay deferred, where a scalar would have to wait for the device.
 REDUCTIONS = frozenset("all any argmax argmin count_nonzero max mean min prod std sum var".split())
 
 
-def as_arrays(result: Any, device: Device) -> Any:
-    if isinstance(result, numpy.generic):
-        return placement.landed(wrap(numpy.array(result), device), device)
-    if isinstance(result, tuple):
-        items = [as_arrays(item, device) for item in result]
+def _as_arrays(result: Any, args: Sequence[Any]) -> Any:
+    if type(result) is duarray:
+        if not result.ndim and not any(result is value for value in args):
+            result._stays_array = True
+    elif isinstance(result, numpy.generic):
+        buffers = operands.buffers_of(find_arrays(args, []))
+        return zero_d.lasting(result, operands.common_device(buffers, current_device.get()))
+    elif isinstance(result, tuple):
+        items = [_as_arrays(item, args) for item in result]
         return result._make(items) if hasattr(result, "_make") else tuple(items)
     return result
 
 
 def giving_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        if not isinstance(result, (numpy.generic, tuple)):
-            return result
-        buffers = operands.buffers_of(find_arrays(args, []))
-        return as_arrays(result, operands.common_device(buffers, current_device.get()))
-
-    return call
+    return lambda *args, **kwargs: _as_arrays(function(*args, **kwargs), args)
 
 
 def _deferring(reduce: Callable[..., Any]) -> Callable[..., Any]:
