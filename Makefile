@@ -15,12 +15,13 @@ endif
 override PICTURE := $(value PICTURE)
 export PICTURE
 
-.PHONY: help demo test lint docs clean
+.PHONY: help demo test lint installs docs clean
 
 help:
 	@echo "make demo [PICTURE=path]   smooth a photograph, on the GPU if there is one"
 	@echo "make test                  run the tests"
 	@echo "make lint                  check style, types and imports"
+	@echo "make installs              build the wheel and sdist, and try them in fresh environments"
 	@echo "make docs                  regenerate docs/functions.md"
 	@echo "make clean                 remove .venv and what builds and tests leave behind"
 
@@ -39,6 +40,10 @@ lint:
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	$(if $(VENV),"$(VENV)/bin/lint-imports",lint-imports)
+
+installs:
+	$(PREPARE) build
+	$(RUN) tools/check_installs.py
 
 docs:
 	$(PREPARE) lint
