@@ -97,5 +97,5 @@ def run_python(code=None, *args, check=True, **variables):
     done = subprocess.run(
         command, env=environment | variables, capture_output=True, text=True, timeout=240
     )
-    assert not check or done.returncode == 0, done.stderr
+    assert not check or done.returncode == 0, f"status {done.returncode}: {done.stderr}"
     return done

@@ -102,7 +102,7 @@ class Writer:
             return f"{name}[{', '.join(items)}, ...]"
         options = [".T", ".swapaxes(0, -1)", "[..., None]", "[None]", ".reshape(-1)", ".ravel()"]
         options += [f".reshape({array.shape[::-1]})"]
-        if array.dtype.kind == "i" and array.flags.c_contiguous:
+        if array.dtype.kind == "i" and array.itemsize > 1 and array.flags.c_contiguous:
             options += [f".view('u{array.itemsize}')", ".view('int16')"]
         return name + random.choice(options)
 
