@@ -112,3 +112,11 @@ def test_mistakes_are_refused(two):
         np.data_parallel(np.add, [])
     with pytest.raises(TypeError, match="list of devices"):
         np.data_parallel(np.add, two[0])
+
+
+def test_a_profile_shows_every_parts_work_at_the_users_lines(two):
+    with np.profile() as p:
+        np.data_parallel(lambda x: x + 1, two)(REAL)
+    files = {line.partition(":")[0] for line in str(p).splitlines() if ".py:" in line}
+    assert files == {"test_data_parallel.py"}
+    assert all(f" on {name}" in str(p) for name in two)

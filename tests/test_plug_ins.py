@@ -66,7 +66,8 @@ def test_random_programs_agree_with_numpy_on_the_plug_in(site, device):
         with np.profile() as p:
             for seed in range(100):
                 programs.check_program(*programs.generate(random.Random(f"{device} {{seed}}")))
-        print(len(re.findall(" on toy:0", str(p))), "toy backend has no windows" in str(p))
+        calls = re.findall(r"(\\d+)  \\w+ over .* on toy:0", str(p))
+        print(sum(map(int, calls)), "toy backend has no windows" in str(p))
     """
     variables = {"DUARRAY_BACKEND": "toy", "DUARRAY_DEVICE": device, "DUARRAY_MIN_SIZE": "8"}
     kernels, declined = run_python(code, PYTHONPATH=site, **variables).stdout.split()

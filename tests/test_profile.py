@@ -160,3 +160,11 @@ def test_nothing_is_timed_or_looked_up_while_no_profile_is_on(device, monkeypatc
     monkeypatch.setattr(_events, "_Span", None)
     monkeypatch.setattr(_events, "Event", None)
     numpy.testing.assert_array_equal(np.asnumpy(np.sort(x + 1)), numpy.sort(REAL + 1))
+
+
+def test_a_kernel_whose_shape_keeps_changing_has_one_row(device):
+    x = np.array(REAL)
+    with np.profile() as p:
+        for size in (100, 200, 300):
+            _, line = np.asnumpy(-x[:size]), here()
+    assert table(p, 1)[line]["kernel"] == f"negative over 3 shapes on {device}:0"

@@ -39,7 +39,7 @@ def data_parallel(
         each, extra = divmod(size, len(chosen))
         edges = [each * number + min(number, extra) for number in range(len(chosen) + 1)]
         jobs = [
-            functools.partial(_run_part, fn, (args, kwargs), device, slice(start, stop))
+            functools.partial(_run_part, fn, device, *_share((args, kwargs), device, start, stop))
             for device, start, stop in zip(chosen, edges, edges[1:], strict=False)
         ]
         return _gathered(_at_once(jobs, chosen), chosen[0])
@@ -70,9 +70,10 @@ def _mapped(change: Callable[..., Any], *trees: Any) -> Any:
 
 
 def _batch_size(arguments: Any) -> int:
-    shapes: list[tuple[int, ...]] = []
-    _mapped(lambda leaf: isinstance(leaf, numpy.ndarray) and shapes.append(leaf.shape), arguments)
-    sizes = {shape[0] for shape in shapes if shape}
+    leaves: list[Any] = []
+    _mapped(leaves.append, arguments)
+    shapes = [leaf.shape for leaf in leaves if isinstance(leaf, numpy.ndarray)]
+    sizes: set[int] = {shape[0] for shape in shapes if shape}
     if len(sizes) != 1:
         raise ValueError(
             "data_parallel splits the first axis of every array argument, so it needs at least "
@@ -82,7 +83,9 @@ def _batch_size(arguments: Any) -> int:
     return sizes.pop()
 
 
-def _run_part(fn: Callable[..., Any], arguments: Any, device: Device, part: slice) -> Any:
+def _share(arguments: Any, device: Device, start: int, stop: int) -> Any:
+    part = slice(start, stop)
+
     def share(leaf: Any) -> Any:
         if type(leaf) not in (duarray, numpy.ndarray):
             return leaf[part] if isinstance(leaf, numpy.ndarray) and leaf.ndim else leaf
@@ -91,8 +94,11 @@ def _run_part(fn: Callable[..., Any], arguments: Any, device: Device, part: slic
         moved = placement.to_device(piece, device)
         return moved.copy("K") if moved is piece else moved  # so that no part writes the caller's
 
+    return _mapped(share, arguments)
+
+
+def _run_part(fn: Callable[..., Any], device: Device, args: Any, kwargs: Any) -> Any:
     current_device.set(device)
-    args, kwargs = _mapped(share, arguments)
     result = fn(*args, **kwargs)
     # Starts the device now, rather than when the parts before this one have been gathered.
     tape.compute(operands.buffers_of(find_arrays([result], [])))

@@ -47,9 +47,7 @@ class Staged:
                 if position in writes:
                     self.written.append(value._buffer)
             elif isinstance(value, numpy.ndarray):
-                if type(value) is duarray:
-                    value = export(value, writeable=position in writes)
-                visible.append(self._located(position, value))
+                visible.append(self._located(position, _real(value, position in writes)))
         for group in _overlapping(visible):
             self._copy(group, writes)
 
@@ -95,6 +93,10 @@ class Staged:
 
 def _is_private(array: duarray) -> bool:
     return bool(array.size) and promote(array) and not sharing.is_shared(array._buffer)
+
+
+def _real(array: Any, writeable: bool) -> Any:
+    return export(array, writeable=writeable) if type(array) is duarray else array
 
 
 def _bounds(real: NDArray[Any]) -> tuple[int, int]:

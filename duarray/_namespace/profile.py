@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import collections
 import os
+import re
 import threading
+from collections.abc import Mapping
 from typing import final
 
 from duarray import _events
 from duarray._events import Event, Line
 from duarray._namespace.placement import synchronize
-from duarray._namespace.timeline import Timeline
+from duarray._namespace.timeline import Key, Timeline
 from duarray._tape import record
 
 _COLUMNS = {
@@ -19,6 +21,7 @@ _COLUMNS = {
     "to_device": "bytes to device",
     "to_host": "bytes to host",
 }
+_SHAPE = re.compile(r" over \(.*\)")
 _TIMES = {
     "kernel ms": ("kernel",),
     "compile ms": ("compile",),
@@ -36,7 +39,7 @@ class profile:  # noqa: N801 - used like a function
     def __init__(self) -> None:
         self.fallbacks: dict[str, int] = {}
         self._totals: collections.Counter[str] = collections.Counter()
-        self._counts: collections.Counter[tuple[Line, str, str]] = collections.Counter()
+        self._counts: collections.Counter[Key] = collections.Counter()
         self._timeline, self._lock, self._process = Timeline(), threading.RLock(), os.getpid()
 
     def __enter__(self) -> profile:
@@ -100,11 +103,11 @@ class profile:  # noqa: N801 - used like a function
     def __str__(self) -> str:
         self._settle()
         seconds, counts = self._timeline.seconds.copy(), self._counts.copy()
-        by_line: dict[Line, list[tuple[Line, str, str]]] = collections.defaultdict(list)
+        by_line: dict[Line, list[Key]] = collections.defaultdict(list)
         for key in sorted(counts, key=lambda key: -seconds[key]):
             by_line[key[0]].append(key)
 
-        def row(label: str, keys: list[tuple[Line, str, str]], fallbacks: str) -> list[str]:
+        def row(label: str, keys: list[Key], fallbacks: str) -> list[str]:
             times = [sum(seconds[k] for k in keys if k[1] in kinds) for kinds in _TIMES.values()]
             amounts = [f"{sum(counts[k] for k in keys if k[1] == kind):,}" for kind in _COLUMNS]
             return [label, *map(_milliseconds, [sum(times), *times]), *amounts, fallbacks]
@@ -114,13 +117,25 @@ class profile:  # noqa: N801 - used like a function
             reasons = [f"{counts[k]} x {k[2]}" for k in by_line[line] if k[1] == "fallback"]
             lines.append(row(_label(line), by_line[line], "; ".join(reasons)))
         lines.append(row("total", list(counts), str(self._totals["fallback"])))
-        kernels = [
-            [_label(key[0]), _milliseconds(seconds[key]), f"{counts[key]:,}", key[2]]
-            for key in sorted(counts, key=lambda key: -seconds[key])
-            if key[1] == "kernel"
-        ]
+        kernels = _kernel_rows(counts, seconds)
         tables = [lines, [["line", "ms", "calls", "kernel"], *kernels]] if kernels else [lines]
         return "\n\n".join(map(_aligned, tables))
+
+
+def _kernel_rows(counts: Mapping[Key, int], seconds: Mapping[Key, float]) -> list[list[str]]:
+    """A loop whose shapes change at every turn still gets one row for each of its kernels."""
+    alike: dict[tuple[Line, str], list[Key]] = collections.defaultdict(list)
+    for key in counts:
+        if key[1] == "kernel":
+            alike[key[0], _SHAPE.sub("", key[2])].append(key)
+    rows = []
+    for keys in sorted(alike.values(), key=lambda keys: -sum(map(seconds.__getitem__, keys))):
+        line, _, name = keys[0]
+        if len(keys) > 1:
+            name = _SHAPE.sub(f" over {len(keys)} shapes", name)
+        time, calls = sum(seconds[k] for k in keys), sum(counts[k] for k in keys)
+        rows.append([_label(line), _milliseconds(time), f"{calls:,}", name])
+    return rows
 
 
 def _label(line: Line) -> str:

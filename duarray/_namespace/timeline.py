@@ -18,6 +18,9 @@ MAX_SLICES = 200_000
 """The trace holds the first so many events. The tables count them all."""
 MAX_UNSETTLED = 256
 
+Key = tuple[Line, str, str]
+"""An event's line, kind and name."""
+
 
 class _Slice(NamedTuple):
     event: Event
@@ -28,7 +31,7 @@ class _Slice(NamedTuple):
 
 class Timeline:
     def __init__(self) -> None:
-        self.seconds: dict[tuple[Line, str, str], float] = collections.defaultdict(float)
+        self.seconds: dict[Key, float] = collections.defaultdict(float)
         self._began = time.perf_counter()
         self._slices: list[_Slice] = []
         self._unsettled: collections.deque[Event] = collections.deque()
