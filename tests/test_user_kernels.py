@@ -235,6 +235,18 @@ def test_a_bad_launch_is_refused_with_the_limit(gpu, grid, block, shared, limit)
     assert_array_equal(np.asnumpy(x + 1), REAL + 1)
 
 
+def test_a_launch_with_too_few_arguments_is_refused(gpu):
+    import cupy
+
+    if cupy.cuda.runtime.driverGetVersion() < 12040:
+        pytest.skip("the driver cannot describe a kernel's parameters")
+    idle = np.RawKernel('extern "C" __global__ void idle(int a, int b) {}', "idle")
+    idle((1,), (1,), (1, 2))
+    assert idle._built[0].parameters == 2  # or the launch below would reach the driver
+    with pytest.raises(TypeError, match="takes 2 arguments, not 1"):
+        idle((1,), (1,), (1,))
+
+
 def test_errors_in_the_source_show_the_line_and_spoil_nothing(gpu):
     x = np.array(REAL)
     with pytest.raises(Exception, match=r"y\[i\] \+= b \* x\[i\]"):
@@ -252,13 +264,14 @@ def test_errors_in_the_source_show_the_line_and_spoil_nothing(gpu):
 
 def test_binaries_are_cached_under_cupy_cache_dir(gpu, tmp_path):
     program = f"""
-        import duarray as np
+        import numpy, duarray as np
         with np.profile() as p:
+            np.ElementwiseKernel("T x", "T y", "y = x", "axpy")(numpy.ones(3))
             np.RawKernel({AXPY!r}, "axpy").compile()
         print(p.compiles, p.cache_hits)
     """
     counts = [run_python(program, CUPY_CACHE_DIR=str(tmp_path)).stdout.split() for _ in range(2)]
-    assert counts == [["1", "0"], ["0", "1"]]
+    assert counts == [["2", "0"], ["0", "2"]]
     assert [path.name for path in tmp_path.iterdir() if "axpy" in path.name] == []
 
 

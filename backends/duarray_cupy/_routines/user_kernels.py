@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -17,9 +18,9 @@ from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.table import routine
 
 
-def _built(gpu: Gpu, source: Any, kind: Any) -> Any:
+def _built(gpu: Gpu, source: Any, kind: Any, **changes: Any) -> Any:
     if gpu.index not in source._built:
-        source._built[gpu.index] = kind(**source._definition)
+        source._built[gpu.index] = kind(**source._definition | changes)
     return source._built[gpu.index]
 
 
@@ -52,11 +53,9 @@ def elementwise(gpu: Gpu, source: Any, watched: bool, *args: Any, **options: Any
     if "block_size" in options:
         limit = cupy.cuda.Device().attributes["MaxThreadsPerBlock"]
         _check(source.name, "threads in a block", options["block_size"], 1, limit, gpu.info.name)
-    if gpu.index not in source._built:
-        definition = {**source._definition, "no_return": False, "return_tuple": True}
-        source._built[gpu.index] = cupy.ElementwiseKernel(**definition)
+    kernel = _built(gpu, source, cupy.ElementwiseKernel, no_return=False, return_tuple=True)
     with _counted(gpu, watched):
-        outputs = source._built[gpu.index](*args, **options)
+        outputs = kernel(*args, **options)
     return tuple(outputs or ()) if len(args) == source.nin else ()
 
 
@@ -65,6 +64,19 @@ def reduction(gpu: Gpu, source: Any, watched: bool, *args: Any, **options: Any) 
     with _counted(gpu, watched):
         output = _built(gpu, source, cupy.ReductionKernel)(*args, **options)
     return (output,) if len(args) == source.nin else ()
+
+
+def _parameter_count(handle: int) -> int:
+    """How many arguments a launch will read, or 0 if the driver is too old to say."""
+    try:
+        library = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        describe = library.cuFuncGetParamInfo
+    except (OSError, AttributeError):
+        return 0
+    count, offset, size = 0, ctypes.byref(ctypes.c_size_t()), ctypes.byref(ctypes.c_size_t())
+    while describe(ctypes.c_void_p(handle), ctypes.c_size_t(count), offset, size) == 0:
+        count += 1
+    return count
 
 
 class _Raw:
@@ -82,6 +94,7 @@ class _Raw:
             ) from None
         self.limits = cupy.cuda.Device().attributes
         self.attributes = self.kernel.attributes
+        self.parameters = _parameter_count(self.kernel.kernel.ptr)
         self.applied: dict[str, int] = {}
 
     def apply(self, gpu: Gpu, source: Any) -> None:
@@ -123,6 +136,8 @@ def launch_raw(
     shared_mem: int,
 ) -> tuple[()]:
     raw, name, card = _raw(gpu, source), source.name, gpu.info.name
+    if len(args) < raw.parameters:
+        raise TypeError(f"The kernel {name} takes {raw.parameters} arguments, not {len(args)}.")
     for axis, extent in zip("xyz", grid, strict=False):
         _check(
             name, f"blocks along {axis}", extent, 1, raw.limits["MaxGridDim" + axis.upper()], card
