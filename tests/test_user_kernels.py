@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import duarray as np
 from conftest import running, why_no_gpu
 from duarray._kernels import launching
+from duarray._memory import faults
 from duarray.backend import BackendUnavailableError
 from oracle import run_python
 
@@ -157,6 +158,27 @@ def test_the_profile_names_the_kernel(launcher):
     with np.profile() as p:
         squared_diff(x, x)
     assert p.kernels == 1 and "squared_diff on " in str(p)
+
+
+def test_a_late_error_could_name_the_kernel_and_its_line(launcher):
+    squared_diff(np.array(REAL), numpy.float32(1))
+    name, (file, _) = faults.suspects[-1]
+    assert (name, file) == ("squared_diff", __file__)
+
+
+def test_a_kernel_evicts_other_arrays_and_says_when_it_cannot_fit(launcher):
+    place = launching.gpu_for("any", np.Device("auto"))
+    real = numpy.arange(1 << 16, dtype="f4")
+    np.cuda.set_memory_limit(int(3.5 * real.nbytes), place.name)
+    try:
+        arrays = [np.array(real) for _ in range(5)]
+        for y in arrays:
+            run_axpy(y, y)
+        with pytest.raises(MemoryError, match="axpy cannot run"):
+            run_axpy(*[np.array(numpy.tile(real, 2)) for _ in range(2)])
+        assert all(numpy.array_equal(np.asnumpy(y), 3 * real) for y in arrays)
+    finally:
+        np.cuda.set_memory_limit(None, place.name)
 
 
 def test_placeholders_broadcasting_and_strides(gpu):
