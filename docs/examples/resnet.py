@@ -18,10 +18,10 @@ LABELS_FROM = "microsoft/resnet-50"  # its configuration names the same thousand
 MEAN, STD, SIDE = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 224
 
 
-def windows(x, size, stride, fill=0):
+def windows(x, size, stride, **padding):
     """Every `size` x `size` patch of a batch of images, as (image, row, column, channel, y, x)."""
     edge = (size // 2, size // 2)
-    padded = np.pad(x, ((0, 0), edge, edge, (0, 0)), constant_values=fill) if size > 1 else x
+    padded = np.pad(x, ((0, 0), edge, edge, (0, 0)), **padding) if size > 1 else x
     view = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(1, 2))
     return view[:, ::stride, ::stride]
 
@@ -54,7 +54,7 @@ def softmax(x):
 def classify(images, weights):
     """The probability of each class, for images of shape (image, row, column, colour)."""
     x = np.maximum(normalize(convolve(images, weights["conv1.weight"], 2), weights, "bn1"), 0)
-    x = windows(x, 3, 2, -np.inf).max(axis=(4, 5))
+    x = windows(x, 3, 2, constant_values=-np.inf).max(axis=(4, 5))
     for layer in (1, 2, 3, 4):
         x = block(x, weights, f"layer{layer}.0", 1 if layer == 1 else 2)
         x = block(x, weights, f"layer{layer}.1", 1)

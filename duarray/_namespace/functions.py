@@ -30,6 +30,7 @@ from duarray._namespace import (
     stores,
     taking,
     views,
+    windows,
 )
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "stores",
     "taking",
     "views",
+    "windows",
 ]
 
 registry.belongs_on_host(
