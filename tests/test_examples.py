@@ -52,9 +52,9 @@ def test_digits(backend, capsys, monkeypatch):
 def test_option_prices_beyond_one_workers_memory():
     pytest.importorskip("distributed")
     path = EXAMPLES / "option_prices.py"
-    first, *lines = run_python(
-        None, path, "--memory-limit=500MiB", "--size=512MiB"
-    ).stdout.splitlines()
+    # A CUDA context alone would fill a worker this small.
+    done = run_python(None, path, "--memory-limit=500MiB", "--size=512MiB", DUARRAY_BACKEND="numpy")
+    first, *lines = done.stdout.splitlines()
     assert first == "4,194,304 paths take 512.00 MiB, and each worker may use 500.00 MiB"
     names = {"__name__": "example"}
     exec(path.read_text("utf-8").replace("duarray", "numpy"), names)
