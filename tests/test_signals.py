@@ -112,3 +112,30 @@ def test_ctrl_c_stops_a_long_host_kernel_which_then_starts_over():
         """,
         DUARRAY_NUM_THREADS="1",
     )
+
+
+def test_ctrl_c_during_a_compile_reaches_python():
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
+    run_python(
+        """
+        import os, signal, threading
+        from duarray_cupy import _compiler
+
+        heard, done = [], threading.Event()
+        signal.signal(signal.SIGINT, lambda *args: heard.append(None))
+
+        def interrupt():
+            while not done.wait(0.001):
+                os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
+        try:
+            for n in range(5):
+                source = f'extern "C" __global__ void k(double* p) {{ p[{n}] = sin(p[9]); }}'
+                before = len(heard)
+                _compiler._compile(source, ("--gpu-architecture=sm_90",))
+                assert len(heard) > before
+        finally:
+            done.set()
+        """
+    )

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import signal
+import threading
+from collections.abc import Callable
 from importlib import resources
 
 from cupy.cuda import nvrtc
@@ -54,10 +57,46 @@ def _compile(source: str, options: tuple[str, ...]) -> bytes:
     texts, names = [t.encode() for t in headers().values()], [n.encode() for n in headers()]
     program = nvrtc.createProgram(source, "kernel.cu", texts, names)
     try:
-        nvrtc.compileProgram(program, options)
+        _shielded_from_ctrl_c(functools.partial(nvrtc.compileProgram, program, options))
         fetch = nvrtc.getCUBIN if "=sm_" in options[-1] else nvrtc.getPTX
         return bytes(fetch(program)) + b"\0"  # CuPy cuts the last byte off either
     except nvrtc.NVRTCError as error:
         raise CompileError(f"{error}\n{nvrtc.getProgramLog(program)}") from None
     finally:
         nvrtc.destroyProgram(program)
+
+
+def _shielded_from_ctrl_c(work: Callable[[], None]) -> None:
+    """NVRTC 13.0 takes SIGINT over while it compiles and ends the process, unless it is ignored.
+
+    So it is ignored meanwhile, and this thread waits for it in order to send it again afterwards.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and callable(handler) and hasattr(signal, "sigtimedwait")):
+        return work()
+    outcome: list[Exception | None] = []
+
+    def run() -> None:
+        try:
+            outcome.append(work())
+        except Exception as error:
+            outcome.append(error)
+
+    arrived, mask = False, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        try:
+            threading.Thread(target=run).start()
+        except RuntimeError:  # the interpreter is exiting
+            run()
+        while not outcome:
+            arrived |= signal.sigtimedwait([signal.SIGINT], 0.002) is not None
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if arrived:
+        signal.raise_signal(signal.SIGINT)
+    if outcome[0] is not None:
+        raise outcome[0]
+    return None
