@@ -1,6 +1,7 @@
 """A replayed call does what the first one did, and only for the same kind of arguments."""
 
 import gc
+import sys
 
 import numpy
 import pytest
@@ -66,3 +67,20 @@ def test_pages_are_given_back_only_when_nothing_can_read_them(monkeypatch):
         del x
         gc.collect(0)
         assert kept.sum() == 50_000
+
+
+def test_a_prefetched_arrays_pages_go_back_off_the_main_thread(offloading, monkeypatch):
+    monkeypatch.setattr(reaper, "MIN_BYTES", 1)
+    x = duarray.array(numpy.ones(50_000))
+    duarray.prefetch(x)
+    assert (x._buffer._watch is not None) == (sys.platform == "linux")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_copy_out_is_whole_and_independent(backend, order):
+    values = numpy.arange(1_100_003 * 2).reshape((-1, 2), order=order)
+    x = duarray.array(values) + 0
+    copy = duarray.asnumpy(x)
+    x += 1
+    assert copy.strides == values.strides
+    assert (copy == values).all()

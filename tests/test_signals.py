@@ -23,7 +23,11 @@ def test_ctrl_c_never_repeats_or_loses_an_update(place):
         import os, random, signal, threading, time
         import duarray as np
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         x, y = np.zeros(100_000, int), np.zeros(100_000, int)
+        # Python exits by SIGINT if one ever left a lazy import's `exec`, so those come first.
+        y[1:] = y[:-1] * 0 + x[1:]
+        y[1]
         random.seed(0)
         for attempt in range(60):
             done = int(x[0])
@@ -91,6 +95,7 @@ def test_ctrl_c_stops_a_long_host_kernel_which_then_starts_over():
         import duarray as np
         from duarray_numpy import _calls
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         tiles, fold = [], _calls._fold
 
         def counted(*args, **kwargs):

@@ -79,7 +79,8 @@ def _shielded_from_ctrl_c(work: Callable[[], None]) -> None:
 
     def run() -> None:
         try:
-            outcome.append(work())
+            work()
+            outcome.append(None)
         except Exception as error:
             outcome.append(error)
 

@@ -132,10 +132,7 @@ class Buffer:
                     assert self.host is not None
                     with _events.timed("to_device", self.nbytes, place=place):
                         place.backend.upload(place.index, copy.memory, self.host)
-                    if not self.aliases and self._watch is None:
-                        from duarray._memory import reaper  # slow to import, and rarely needed
-
-                        self._watch = reaper.watch(self.host)
+                    self._watch_host_copy()
                 self._settle_in(copy)
             else:
                 place.residents.move_to_end(id(copy))
@@ -165,6 +162,13 @@ class Buffer:
         """Take an upload of the current host copy as the device copy."""
         self._settle_in(copy)
         self.state = SYNCED
+        self._watch_host_copy()
+
+    def _watch_host_copy(self) -> None:
+        if self.host is not None and not (self.aliases or self.keeper or self._watch):
+            from duarray._memory import reaper  # slow to import, and rarely needed
+
+            self._watch = reaper.watch(self.host)
 
     def entrust(self, keeper: Keeper) -> None:
         self.keeper, self._watch = keeper, None  # the watch would hold on to the old host copy

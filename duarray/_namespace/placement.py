@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from duarray import _threads
 from duarray._memory import devices, faults, pinning, sharing, streams
 from duarray._memory.buffer import HOST, READ, SyncState
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
@@ -35,6 +36,9 @@ def chosen_place(name: str | int | None) -> Accelerator | None:
     with tape.lock, contextlib.suppress(BackendUnavailableError):
         return devices.offload_target(start=True) or devices.accelerators("cupy")[0]
     return None
+
+
+COPY_BLOCK_BYTES = 4 << 20
 
 
 def within(device: Device, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -126,7 +130,24 @@ def asnumpy(x: Any) -> NDArray[Any]:
         tape.compute([x._buffer])
         if x._buffer.state is SyncState.DEVICE:
             x = x.copy("K")  # packed on the device, so that the gaps stay there
-    return reading.values(x).copy("K")
+    return _copied_by_all_threads(reading.values(x))
+
+
+def _copied_by_all_threads(real: NDArray[Any]) -> NDArray[Any]:
+    """Touching fresh pages is most of the cost of a large copy, and threads can share that."""
+    if real.nbytes < 2 * COPY_BLOCK_BYTES or not real.flags.forc or real.dtype.hasobject:
+        return real.copy("K")
+    copy = numpy.empty_like(real)
+    source, target = real.ravel("K"), copy.ravel("K")
+    step = max(COPY_BLOCK_BYTES // real.itemsize, 1)
+    starts = iter(list(range(0, real.size, step)))
+
+    def work() -> None:
+        for start in starts:
+            target[start : start + step] = source[start : start + step]
+
+    _threads.run_together(work, real.nbytes // COPY_BLOCK_BYTES)
+    return copy
 
 
 def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
