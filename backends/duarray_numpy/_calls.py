@@ -14,6 +14,8 @@ from duarray.backend import Apply, Lookup, Op
 Array = NDArray[Any]
 Call = Callable[..., Any]
 
+DOT_BLOCK = 4096
+
 
 def copy(value: Array, out: Array) -> None:
     out[...] = value
@@ -93,6 +95,15 @@ def reduce(op: Op, axes: tuple[int, ...], shape: tuple[int, ...]) -> Call:
 
 def _fold(ufunc: numpy.ufunc, axes: tuple[int, ...], value: Array, out: Array) -> None:
     ufunc.reduce(value, axes, out.dtype.type, out=out, keepdims=True)
+
+
+def dot(first: Array, second: Array, out: Array) -> None:
+    """A sum of products in one pass, in blocks too short for BLAS to start threads of its own."""
+    whole = len(first) // DOT_BLOCK * DOT_BLOCK
+    blocks = numpy.vecdot(
+        first[:whole].reshape(-1, DOT_BLOCK), second[:whole].reshape(-1, DOT_BLOCK)
+    )
+    out[0] = numpy.add.reduce(blocks) + numpy.dot(first[whole:], second[whole:])
 
 
 def best_value(axis: int, shape: tuple[int, ...]) -> Call:

@@ -137,7 +137,7 @@ class Program:
                 if type(self._steps[number]) is Window:
                     waiting += [n for n, box in self._pieces(number, region) if box == region]
                 else:
-                    waiting += self._steps[number].args
+                    waiting += self._factors(number) or self._steps[number].args
         for number in sorted(needed):
             self._slots[self._key(number, region)] = self._emit(number, region)
 
@@ -225,7 +225,21 @@ class Program:
         axes = tuple([self._order.index(axis) for axis in step.axes])
         return axes, self._shape(self._kernel.varies[step.args[0]] | set(step.axes), region)
 
+    def _factors(self, number: int) -> tuple[int, ...]:
+        """The two vectors whose dot product the step is, if it is one."""
+        step = self._steps[number]
+        if type(step) is not Reduce or step.op.ufunc is not numpy.add or len(self._order) > 1:
+            return ()
+        product = self._steps[step.args[0]]
+        if type(product) is not Apply or step.dtype.char not in "fd":
+            return ()
+        factors = product.args * 2 if product.op.ufunc is numpy.square else product.args
+        multiplies = product.op.ufunc in (numpy.multiply, numpy.square)
+        return factors if multiplies and all(self._kernel.varies[f] for f in factors) else ()
+
     def _reduce(self, step: Reduce, number: int, region: Region) -> int:
+        if factors := self._factors(number):
+            return self._call(_calls.dot, self._operands(factors, region), number, region)
         fold = _calls.reduce(step.op, *self._reduced(step, region))
         # Partial sums of float16 must not round or overflow where NumPy's running total would not.
         wide = self._partial and step.dtype == numpy.float16 and step.axes == self._kernel.inner

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 
 from duarray.backend import Kernel, Load, Store, Window
 
-TILE_BYTES = 1 << 18  # of the widest value; smaller tiles would queue for the interpreter lock
+TILE_BYTES = 1 << 19  # of the widest value; smaller tiles would queue for the interpreter lock
 MANY_THREADS_TILE_BYTES = 1 << 20
 MIN_RUN = 48  # NumPy's loops are slow over a last axis shorter than this
 MAX_COLUMNS = 2048

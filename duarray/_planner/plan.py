@@ -116,7 +116,7 @@ def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Reques
         estimates = Estimates(flow.nodes, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:
-            observing = request.reason is Reason.OBSERVATION
+            observing = request.reason is Reason.OBSERVATION and request.accelerated
             staying = postpone.postponed(
                 flow, live, request.wanted, request.fleeting, observing=observing
             )
