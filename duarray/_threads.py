@@ -60,6 +60,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.__init__)  # type: ignore[misc]  # threads are not copied
 
 
+def is_only_thread() -> bool:
+    """Whether the program has no thread but this one, daemons aside."""
+    current = threading.current_thread()
+    return all(thread.daemon or thread is current for thread in threading.enumerate())
+
+
 def run_together(work: Callable[[], None], count: int) -> None:
     """Call `work` on up to `count` threads, this one among them, and wait for all.
 

@@ -199,6 +199,7 @@ class Writer:
             f"np.add({source}, {self.fitting(place.shape)}, out={target})",
             f"np.add({source}, 1, out={target}, where={target} > 2)",
             f"{target}[{target} > {self.number()}] = 1",
+            f"numpy.asarray({target})[...] = 4",
             f"{target}[{tuple(random.randrange(n or 1) for n in place.shape)}] = 5",
         ]
         self.emit(random.choice(options))

@@ -29,10 +29,18 @@ def test_ctrl_c_never_repeats_or_loses_an_update(place):
         y[1:] = y[:-1] * 0 + x[1:]
         y[1]
         random.seed(0)
+        presses = []
+
+        def press(delay, heard):
+            # Python drops a KeyboardInterrupt that lands in any `__del__`, so a user presses again.
+            while not heard.wait(delay):
+                presses.append(os.kill(os.getpid(), signal.SIGINT))
+                delay = 3
+
         for attempt in range(60):
             done = int(x[0])
-            delay = random.uniform(0.001, 0.01)
-            timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+            heard = threading.Event()
+            timer = threading.Thread(target=press, args=(random.uniform(0.001, 0.01), heard))
             try:
                 timer.start()
                 while True:
@@ -44,10 +52,12 @@ def test_ctrl_c_never_repeats_or_loses_an_update(place):
                     if done % 5 == 0:
                         np.synchronize()
             except KeyboardInterrupt:
+                heard.set()
                 timer.join()
             values = np.asnumpy(x)
             assert values.min() == values.max() and values[0] in (done, done + 1), (done, values)
             assert len(set(np.asnumpy(y)[1:])) == 1
+        assert len(presses) <= 64, len(presses)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         other = threading.Thread(target=lambda: (x + 1).sum())
         other.start()

@@ -76,23 +76,32 @@ def _shielded_from_ctrl_c(work: Callable[[], None]) -> None:
     if not (is_main and callable(handler) and hasattr(signal, "sigtimedwait")):
         return work()
     outcome: list[Exception | None] = []
+    main, ignoring = threading.get_ident(), threading.Event()
 
     def run() -> None:
+        ignoring.wait()
         try:
             work()
             outcome.append(None)
         except Exception as error:
             outcome.append(error)
+        finally:
+            signal.pthread_kill(main, signal.SIGURG)  # ends the wait, and otherwise does nothing
 
-    arrived, mask = False, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Any moment at which this thread is not waiting can lose a Ctrl-C, so it does not poll.
+    awaited, arrived = [signal.SIGINT, signal.SIGURG], False
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
         try:
-            threading.Thread(target=run).start()
+            threading.Thread(target=run, daemon=True).start()
         except RuntimeError:  # the interpreter is exiting
-            run()
+            return work()
+        arrived = signal.sigtimedwait([signal.SIGINT], 0) is not None
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        ignoring.set()
         while not outcome:
-            arrived |= signal.sigtimedwait([signal.SIGINT], 0.002) is not None
+            heard = signal.sigtimedwait(awaited, 1)
+            arrived |= heard is not None and heard.si_signo == signal.SIGINT
     finally:
         signal.signal(signal.SIGINT, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

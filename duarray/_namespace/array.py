@@ -15,6 +15,7 @@ from duarray._memory.layout import Layout, is_numeric
 from duarray._namespace import callers
 from duarray._settings import settings
 from duarray._tape import tape
+from duarray._threads import is_only_thread
 
 current_device = devices.current_device
 PLAIN_DEVICE = CPU if devices.DEFAULT_DEVICE is CPU else AUTO
@@ -129,6 +130,11 @@ def promote(array: duarray) -> bool:
         assert lent is not None
         become(array, plain(lent))
         return False
+
+
+def promote_unasked(array: duarray) -> bool:
+    """`promote` for the sake of speed alone. Not while another thread may be using the array."""
+    return array._plain is None or (is_only_thread() and promote(array))
 
 
 def export(array: duarray, *, writeable: bool) -> NDArray[Any]:

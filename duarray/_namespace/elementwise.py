@@ -21,7 +21,7 @@ from duarray._namespace.array import (
     device_of,
     duarray,
     managed,
-    promote,
+    promote_unasked,
 )
 from duarray._namespace.immediate import at_hand
 from duarray._namespace.operands import operand, shape_of
@@ -82,7 +82,7 @@ def compute(
 
 def is_on_tape(target: duarray) -> bool:
     """Whether a write to `target` may be deferred. One to shared memory must be seen at once."""
-    if not promote(target):
+    if not promote_unasked(target):
         return False
     layout = target._layout
     return (layout.dense or layout.is_injective()) and not sharing.is_shared(target._buffer)

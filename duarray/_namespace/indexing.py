@@ -14,7 +14,7 @@ from duarray._namespace.array import (
     PLAIN_DEVICE,
     duarray,
     managed,
-    promote,
+    promote_unasked,
     stand_in,
     view_of,
 )
@@ -186,7 +186,7 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
     if real is not None and source is not None:
         real[key] = source
         return
-    if self._plain is not None and not (_is_away(value) and promote(self)):
+    if self._plain is not None and not (_is_away(value) and promote_unasked(self)):
         if self._plain.dtype.kind == "O" and _selects_element(self._plain, items):
             _store_object(self._plain, key, value)
         else:
