@@ -19,7 +19,7 @@ from report import figure, markdown
 from timing import copy_bandwidth, median_seconds
 
 SECTIONS: dict[str, Callable[[], str]] = {}
-CALLS = 4
+CALLS = 10
 
 
 def section(function: Callable[[], str]) -> Callable[[], str]:
@@ -34,7 +34,7 @@ def bandwidth() -> str:
     import cupy
 
     ceiling = copy_bandwidth()
-    host = numpy.random.default_rng(0).random((131_072, 4096), numpy.float32)
+    host = numpy.random.default_rng(0).random((32_768, 4096), numpy.float32)
     # Each with the number of times that it moves the matrix.
     operations: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
         "a * b + 1": (lambda a, b: a * b + 1, 3),
