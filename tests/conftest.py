@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 
 # Low enough that small test arrays are deferred, while tiny ones still take the short path.
 os.environ.setdefault("DUARRAY_MIN_SIZE", "8")
@@ -64,6 +65,18 @@ def running(mode):
 
 def accelerator_in_use():
     return current_device.get().accelerator or devices.offload_target(start=False)
+
+
+@pytest.fixture(autouse=True)
+def idle_threads_of_earlier_tests(monkeypatch):
+    """Thread pools that a library left behind must not make a test count as threaded."""
+    idle = set(threading.enumerate()) - {threading.current_thread()}
+
+    def is_only_thread():
+        others = set(threading.enumerate()) - idle - {threading.current_thread()}
+        return all(thread.daemon for thread in others)
+
+    monkeypatch.setattr("duarray._namespace.array.is_only_thread", is_only_thread)
 
 
 @pytest.fixture(params=list(MODES))

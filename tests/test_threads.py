@@ -9,6 +9,7 @@ import numpy
 import pytest
 
 import duarray
+from duarray._tape import record
 from oracle import assert_same_values
 
 THREADS = 4
@@ -108,3 +109,16 @@ def test_a_callback_may_compute_and_wait_for_a_thread_that_does(mode):
 
     got = duarray.apply_along_axis(per_row, 1, x)
     assert_same_values(duarray.asnumpy(got), (START + 1 + numpy.arange(300) * 2).max(axis=1))
+
+
+def test_an_alias_that_dies_during_an_op_teaches_no_shortcut(host, monkeypatch):
+    """As another thread's alias can. That op read a snapshot, and the next one does not."""
+    whole = duarray.array(START[:3, :77])
+    aliases, append = [numpy.asarray(whole)], record.append
+    monkeypatch.setattr(record, "append", lambda *args: aliases.clear() or append(*args))
+    for _ in range(3):
+        assert (-whole[2]).tolist() == (-START[2, :77]).tolist()
+        assert (whole[1] * 3).tolist() == (START[1, :77] * 3).tolist()
+        aliases.append(numpy.asarray(whole))
+    aliases.clear()
+    assert (-whole[2]).tolist() == (-START[2, :77]).tolist()

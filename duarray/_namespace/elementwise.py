@@ -57,6 +57,8 @@ def compute(
     for value, dtype in zip(values, loop, strict=True):
         argument = operands.as_argument(value, dtype)
         is_view = type(argument) is View
+        if is_view and value._plain is None and argument.buffer is not value._buffer:
+            learned = None  # a snapshot's layout is not the array's, whose alias may be gone soon
         arguments.append(argument.buffer if is_view else argument)
         sources.append(argument.layout.broadcast(shape) if is_view else None)
     work = Work(MAP, op, shape, tuple(sources), loop, result)

@@ -130,7 +130,7 @@ def apply_with_options(
     mask = _mask(options.get("where", True))
     try:
         arrays = [each for each in (*values, *outs, mask) if type(each) is duarray]
-        shape = operands.broadcast_shapes((), *map(shape_of, arrays))
+        shape = operands.broadcast_shapes(*map(shape_of, arrays)) if arrays else ()
         device = operands.common_device(operands.buffers_of(arrays))
         target = outs[0] if ufunc.nout == 1 else None
         deferred = elementwise.worth_deferring(math.prod(shape), device, arrays, target)
