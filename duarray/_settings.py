@@ -16,7 +16,8 @@ _SWITCH = {
 }
 _UNITS = {"": 1, "b": 1}
 for _power, _prefix in enumerate("kmgt", 1):
-    _UNITS |= {_prefix: 1024**_power, f"{_prefix}ib": 1024**_power, f"{_prefix}b": 1000**_power}
+    _UNITS |= dict.fromkeys((_prefix, f"{_prefix}i", f"{_prefix}ib"), 1024**_power)
+    _UNITS[f"{_prefix}b"] = 1000**_power
 
 
 class MemoryLimit(NamedTuple):
@@ -61,10 +62,10 @@ def _whole_number(least: int, most: float = math.inf) -> Callable[[str], int]:
 def parse_memory(text: str) -> MemoryLimit:
     number = text.rstrip("kmgtib% ")
     unit, amount = text[len(number) :].strip(), float(number)
-    if not 0 < amount < math.inf or (unit == "%" and amount > 100):
-        raise ValueError(text)
-    if unit == "%":
+    if unit == "%" and 0 < amount <= 100:
         return MemoryLimit(amount / 100, is_share=True)
+    if not 1 <= amount * _UNITS[unit] < math.inf:  # a bare 0.5 is meant as a share
+        raise ValueError(text)
     return MemoryLimit(amount * _UNITS[unit], is_share=False)
 
 

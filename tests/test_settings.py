@@ -32,12 +32,12 @@ def read(monkeypatch):
     ("name", "text", "attribute", "value"),
     [
         ("DEVICE", " CUDA:1 ", "device", "cuda:1"),
-        ("DEVICE", "", "device", "auto"),
         ("BACKEND", "NumPy", "backend", "numpy"),
         ("MIN_SIZE", "1e6", "min_size", 1_000_000),
         ("FALLBACK", "Warn", "fallback", "warn"),
         ("FUSE", "off", "fuse", False),
-        ("NUM_THREADS", "3", "threads", 3),
+        ("FUSE", "\tTRUE\r", "fuse", True),
+        ("NUM_THREADS", " 3 ", "threads", 3),
         ("DEBUG", "on", "debug", 1),
     ],
 )
@@ -47,22 +47,50 @@ def test_values_are_read(read, name, text, attribute, value):
 
 @pytest.mark.parametrize(
     ("text", "nbytes"),
-    [("1e9", 10**9), ("500MB", 5 * 10**8), ("2 GiB", 2**31), ("1.5k", 1536), ("25%", 1000)],
+    [
+        ("1e9", 10**9),
+        ("500MB", 5 * 10**8),
+        ("2 GiB", 2**31),
+        ("1.5k", 1536),
+        ("25%", 1000),
+        ("2Gi", 2**31),
+        (" 0.5gib ", 2**29),
+        ("0.5 %", 20),
+    ],
 )
 def test_memory_limits_are_read(read, text, nbytes):
     assert read("MEMORY_LIMIT", text).memory_limit.of(4000) == nbytes
 
 
 BAD_VALUES = {
-    "DEVICE": ["cuda:-1", "cuda:", "0", "cuda 0"],
-    "BACKEND": ["a b", "a/b"],
+    "DEVICE": ["cuda:-1", "cuda:", "0", "cuda 0", "cuda:0;x", "../sim"],
+    "BACKEND": ["a b", "a/b", "os:abort"],
     "MIN_SIZE": ["-1", "1.5", "many", "inf", "nan"],
     "FALLBACK": ["never", "1"],
     "FUSE": ["2", "maybe"],
     "NUM_THREADS": ["0", "-2", "1e9", "all"],
-    "MEMORY_LIMIT": ["0", "-1GB", "101%", "GB", "1 parsec", "1bit", "nan", "inf"],
+    "MEMORY_LIMIT": [
+        "0",
+        "-1GB",
+        "101%",
+        "GB",
+        "1 parsec",
+        "1bit",
+        "nan",
+        "inf",
+        "0.5",
+        "0%",
+        "1e308TB",
+    ],
     "DEBUG": ["4", "-1", "loud"],
 }
+
+
+@pytest.mark.parametrize("name", BAD_VALUES)
+@pytest.mark.parametrize("text", ["", " \t"])
+def test_an_empty_value_is_unset(read, name, text):
+    defaults = vars(Settings())
+    assert vars(read(name, text)) == defaults
 
 
 @pytest.mark.parametrize(
@@ -75,7 +103,12 @@ def test_a_bad_value_names_the_variable_and_what_it_accepts(read, name, text):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("DUARRAY_DEVICE", "gpu"), ("DUARRAY_DEVICE", "sim:2"), ("DUARRAY_BACKEND", "torch")],
+    [
+        ("DUARRAY_DEVICE", "gpu"),
+        ("DUARRAY_DEVICE", "sim:2"),
+        ("DUARRAY_BACKEND", "torch"),
+        ("DUARRAY_BACKEND", "os.abort"),
+    ],
 )
 def test_what_is_not_there_fails_at_import(name, text):
     last = run_python("import duarray", check=False, **{name: text}).stderr.splitlines()[-1]
