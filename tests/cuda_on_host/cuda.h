@@ -21,6 +21,7 @@ void* memcpy(void* to, const void* from, decltype(sizeof 0) bytes) noexcept;
 inline void __syncthreads() { __syncthreads_or(0); }
 inline void __threadfence() {}
 
+template <class T> T __shfl_up_sync(unsigned, T value, int distance);  // only scans call it
 template <class T> T __shfl_xor_sync(unsigned, T value, int distance) {
     unsigned long long bits = 0;
     memcpy(&bits, &value, sizeof value);

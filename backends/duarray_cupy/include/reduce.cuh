@@ -43,11 +43,17 @@ struct alignas(16) Slot {
     template <class T> T& as() { return *(T*)words; }
 };
 
-template <class T> T from_lane(T value, int distance) {
+enum class Lane { opposite, lower };
+
+// The value of the lane whose number differs in the bit `distance`, or is lower by that much.
+template <Lane which, class T> T from_lane(T value, int distance) {
     unsigned words[(sizeof(T) + 3) / 4] = {};
     memcpy(words, &value, sizeof(T));
 #pragma unroll
-    for (unsigned& word : words) word = __shfl_xor_sync(~0u, word, distance);
+    for (unsigned& word : words) {
+        if constexpr (which == Lane::lower) word = __shfl_up_sync(~0u, word, distance);
+        else word = __shfl_xor_sync(~0u, word, distance);
+    }
     memcpy(&value, words, sizeof(T));
     return value;
 }
@@ -57,7 +63,7 @@ template <class T, class Merge> T across_lanes(T value, unsigned lane_bits, Slot
 #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) {
         if (lane_bits & distance) {
-            const T other = from_lane(value, distance);
+            const T other = from_lane<Lane::opposite>(value, distance);
             value = threadIdx.x & distance ? merge(other, value) : merge(value, other);
         }
     }

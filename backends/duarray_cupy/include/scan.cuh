@@ -11,15 +11,6 @@ template <class Out, class Total> void store_total(Out& cell, Total total) {
     store(cell, convert<decltype(value_of(cell))>(total));
 }
 
-template <class T> T from_lower_lane(T value, int distance) {
-    unsigned words[(sizeof(T) + 3) / 4] = {};
-    memcpy(words, &value, sizeof(T));
-#pragma unroll
-    for (unsigned& word : words) word = __shfl_up_sync(~0u, word, distance);
-    memcpy(&value, words, sizeof(T));
-    return value;
-}
-
 template <class In, class Out, class Total> struct Scan {
     const In* __restrict__ in;
     Out* __restrict__ out;
@@ -119,11 +110,11 @@ template <class In, class Out, class Total, class Merge> struct scan_rows : Scan
                 Total through = values[ITEMS - 1];
 #pragma unroll
                 for (int distance = 1; distance < 32; distance *= 2) {
-                    const Total lower = from_lower_lane(through, distance);
+                    const Total lower = from_lane<Lane::lower>(through, distance);
                     if (lane >= distance) through = merge(lower, through);
                 }
                 if (lane == 31) warps[warp] = through;
-                const Total lower_lanes = from_lower_lane(through, 1);
+                const Total lower_lanes = from_lane<Lane::lower>(through, 1);
                 __syncthreads();
                 Total before = carry;
                 const bool is_first = !carried && !thread, warp_is_first = !carried && !warp;
