@@ -154,3 +154,27 @@ def test_ctrl_c_during_a_compile_reaches_python():
             done.set()
         """
     )
+
+
+def test_ctrl_c_during_another_threads_first_compile_does_not_end_the_process():
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
+    run_python(
+        """
+        import os, signal, time
+        from concurrent.futures import ThreadPoolExecutor
+        from duarray_cupy import _compiler
+
+        heard = []
+        signal.signal(signal.SIGINT, lambda *args: heard.append(None))
+        source = 'extern "C" __global__ void k(double* p) { p[0] = sin(p[9]); }'
+        job = ThreadPoolExecutor().submit(
+            _compiler._compile, source, ("--gpu-architecture=sm_90",)
+        )
+        while not job.done():
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.001)
+        heard.clear()
+        signal.raise_signal(signal.SIGINT)
+        assert heard and job.result()
+        """
+    )

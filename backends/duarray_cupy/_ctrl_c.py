@@ -1,0 +1,64 @@
+"""In a process's first compile, NVRTC 13.0 ends the process at a SIGINT that is not ignored."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def ignored() -> Iterator[None]:
+    """Drop SIGINT meanwhile. Unlike `signal.signal`, this works on any thread."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+    set_handler = prototype(("PyOS_setsig", ctypes.pythonapi))
+    before = set_handler(signal.SIGINT, int(signal.SIG_IGN))
+    try:
+        yield
+    finally:
+        set_handler(signal.SIGINT, before)
+
+
+def held_during(work: Callable[[], None]) -> None:
+    """On the main thread, ignore SIGINT but wait for it, in order to send it again afterwards."""
+    handler = signal.getsignal(signal.SIGINT)
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and callable(handler) and hasattr(signal, "sigtimedwait")):
+        return work()
+    outcome: list[Exception | None] = []
+    main, ignoring = threading.get_ident(), threading.Event()
+
+    def run() -> None:
+        ignoring.wait()
+        try:
+            work()
+            outcome.append(None)
+        except Exception as error:
+            outcome.append(error)
+        finally:
+            signal.pthread_kill(main, signal.SIGURG)  # ends the wait, and otherwise does nothing
+
+    # Any moment at which this thread is not waiting can lose a Ctrl-C, so it does not poll.
+    awaited, arrived = [signal.SIGINT, signal.SIGURG], False
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        try:
+            threading.Thread(target=run, daemon=True).start()
+        except RuntimeError:  # the interpreter is exiting
+            return work()
+        arrived = signal.sigtimedwait([signal.SIGINT], 0) is not None
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        ignoring.set()
+        while not outcome:
+            heard = signal.sigtimedwait(awaited, 1)
+            arrived |= heard is not None and heard.si_signo == signal.SIGINT
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if arrived:
+        signal.raise_signal(signal.SIGINT)
+    if outcome[0] is not None:
+        raise outcome[0]
+    return None
