@@ -1,6 +1,8 @@
 """Compiled kernels are kept on disk, and any fault there costs only a compile."""
 
+import errno
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,7 +12,7 @@ from duarray._settings import settings
 from oracle import run_python
 
 pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
-from duarray_cupy import _cache, _compiler
+from duarray_cupy import _cache, _compiler, _importing
 
 SOURCE = 'extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 1; }'
 OTHER = SOURCE.replace("1", "2")
@@ -75,19 +77,113 @@ def test_another_kernels_entry_is_refused(folder):
     assert build() == ("compile", binary)
 
 
+def test_another_users_entry_is_refused(folder, monkeypatch):
+    build()
+    (path,) = folder.iterdir()
+    if os.geteuid() == 0:
+        os.chown(path, 54321, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    assert build()[0] == "compile"
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: path.symlink_to(path)])
+def test_an_entry_that_is_no_file_is_passed_over(folder, make):
+    _, binary = build()
+    (path,) = folder.iterdir()
+    path.unlink()
+    make(path)
+    assert build() == ("compile", binary)
+
+
+def test_a_missing_folder_is_made_private_whatever_its_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "my caché [1]" / 'a "b"; $c'))
+    assert (build()[0], build()[0]) == ("compile", "cache_hit")
+    assert [path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")] == [0] * 4
+
+
+def test_a_user_without_a_home_gets_no_folder_named_tilde(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUPY_CACHE_DIR")
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    monkeypatch.chdir(tmp_path)
+    assert build()[0] == "compile"
+    assert not list(tmp_path.iterdir())
+
+
+def test_many_processes_fill_and_trim_it_at_once(folder):
+    code = """
+        from duarray_cupy import _cache
+
+        _cache.MAX_BYTES, _cache.WRITES_BETWEEN_TRIMS = 500_000, 1
+        for turn in range(200):
+            key, binary = _cache.key_for(str(turn % 9)), bytes([turn % 9]) * 90_000
+            assert _cache.load(key) in (None, binary)
+            _cache.store(key, binary)
+    """
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run_python, [code] * 4))
+    sizes = [path.stat().st_size for path in folder.iterdir()]
+    assert sizes and min(sizes) > 90_000 and sum(sizes) <= 500_000
+
+
+CUPYS_OWN_COMPILE = """
+    import os, shutil, sys
+    from duarray_cupy._importing import import_cupy
+
+    before = os.environ["CUPY_CACHE_DIR"]
+    compiler = import_cupy().cuda.compiler
+    assert os.environ["CUPY_CACHE_DIR"] == before
+    if os.environ.get("CUPY_CACHE_IN_MEMORY"):
+        print("in memory")
+    else:
+        store = compiler._kernel_cache_backend
+        store.save("entry", b"binary", "source")
+        assert store.load("entry") == b"binary"
+        shutil.rmtree(os.path.expanduser("~/.cupy"))
+        store.save("entry", b"binary", "source")
+        print(store.load("entry"))
+"""
+
+
+@pytest.mark.parametrize(("root", "output"), [("", "None\n"), ("/dev/null/a", "in memory\n")])
+def test_cupy_itself_survives_a_folder_that_is_unnamed_deleted_or_impossible(
+    tmp_path, root, output
+):
+    assert run_python(CUPYS_OWN_COMPILE, CUPY_CACHE_DIR=root, HOME=str(tmp_path)).stdout == output
+
+
+def test_without_its_private_store_cupy_keeps_kernels_in_memory(monkeypatch):
+    monkeypatch.delattr("cupy.cuda.compiler._kernel_cache_backend")
+    monkeypatch.setenv("CUPY_CACHE_IN_MEMORY", "0")
+    _importing.import_cupy()
+    assert os.environ["CUPY_CACHE_IN_MEMORY"] == "1"
+
+
+def test_a_gpu_works_without_a_folder():
+    if why_no_gpu():
+        pytest.skip(why_no_gpu())
+    code = """
+        import duarray as np
+        double = np.ElementwiseKernel("T x", "T y", "y = 2 * x", "twice")
+        print(double(np.arange(1000, device="cuda") + 1).sum())
+    """
+    assert run_python(code, CUPY_CACHE_DIR="/dev/null/a").stdout == "1001000\n"
+
+
 def test_a_folder_that_cannot_be_made(folder):
     folder.write_text("a file is in the way")
     assert build()[0] == build()[0] == "compile"
 
 
-@pytest.mark.parametrize("call", ["open", "replace"])
-def test_a_read_only_folder_still_serves_its_entries(folder, monkeypatch, call):
+@pytest.mark.parametrize("call", ["tempfile.mkstemp", "os.fdopen", "os.replace"])
+@pytest.mark.parametrize("number", [errno.EROFS, errno.ENOSPC])
+def test_a_read_only_or_full_folder_still_serves_its_entries(folder, monkeypatch, call, number):
     def refuse(*args, **kwargs):
-        raise PermissionError  # permission bits would not stop root
+        raise OSError(number, os.strerror(number))  # permission bits would not stop root
 
     build()
     with monkeypatch.context() as patch:
-        patch.setattr(os, call, refuse)
+        patch.setattr(call, refuse)
         patch.setattr(os, "utime", refuse)
         assert [build()[0], build(OTHER)[0], build(OTHER)[0]] == ["cache_hit", "compile", "compile"]
     assert len(list(folder.iterdir())) == 1

@@ -5,9 +5,8 @@ Importing this package does not import CuPy; starting the backend does.
 
 from __future__ import annotations
 
-import warnings
-
 from duarray.backend import Backend, BackendUnavailableError, Services
+from duarray_cupy._importing import import_cupy
 
 _REMEDY = (
     "A GPU needs NVIDIA's driver, and duarray's cuda12 or cuda13 extra to match the CUDA version "
@@ -19,10 +18,7 @@ def start(services: Services) -> Backend:
     """The backend, or `BackendUnavailableError` with the cause and the remedy."""
     stage = "CuPy failed to import"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about optional parts that we do not use
-            import cupy
-
+        cupy = import_cupy()
         stage = "CUDA found no usable device"
         if not cupy.cuda.runtime.getDeviceCount():
             raise RuntimeError("the device count is 0")
