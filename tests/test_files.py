@@ -25,6 +25,7 @@ WRITERS = {
     "save": lambda np, path, x: np.save(path, x),
     "save transposed": lambda np, path, x: np.save(path, x.T),
     "save strided": lambda np, path, x: np.save(path, x[::-2, 1:]),
+    "save in a dict": lambda np, path, x: np.save(path, {"x": x, "views": [x.T, x[::2], x]}),
     "savetxt": lambda np, path, x: np.savetxt(path, x),
     "tofile": lambda np, path, x: x.T.tofile(path),
     "tofile as text": lambda np, path, x: x.tofile(path, sep=","),
@@ -81,6 +82,38 @@ def test_writes_to_a_memory_map_reach_the_file(mode, tmp_path):
     want = pending(numpy)
     want[1:] += want[:-1] * 2
     assert_same_values(numpy.load(path), want * pending(numpy))
+
+
+MAP_USES = {
+    "out": lambda np, m, x: (np.add(x, 1, out=m), np.cumsum(x[1:], 0, out=m[1:])),
+    "copyto and put": lambda np, m, x: (np.copyto(m, x), np.put(m, np.arange(10), x[1])),
+    "mask": lambda np, m, x: m.__setitem__(x > 3, 4),
+    "sort": lambda np, m, x: (np.copyto(np.asarray(m), x), np.asarray(m).sort()),
+    "frombuffer": lambda np, m, x: np.frombuffer(m).__iadd__(x.ravel()),
+    "read, then write": lambda np, m, x: (np.asarray(m) + x, m.fill(5)),
+}
+
+
+@pytest.mark.parametrize("use", MAP_USES.values(), ids=MAP_USES)
+@pytest.mark.parametrize("access", ["r", "r+", "c"])
+def test_a_memory_map_and_its_file_are_as_in_numpy(backend, tmp_path, use, access):
+    def program(np):
+        path = tmp_path / np.__name__
+        path.write_bytes(bytes(8 * VALUES.size))
+        mapped = np.memmap(path, float, access, shape=VALUES.shape)
+        return use(np, mapped, pending(np)), path.read_bytes(), mapped
+
+    check(program)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_pickled_view_has_numpys_layout(backend, protocol):
+    def program(np):
+        x = pending(np)
+        views = x.T, x[::2].T, x[::-1].T, x.reshape(2, 3, 10).swapaxes(0, 1), x[0, 0, ...], x[:0]
+        return pickle.loads(pickle.dumps((*views, np.broadcast_to(x[0], (4, 10))), protocol))
+
+    check(program)
 
 
 def names_in(blob):

@@ -208,10 +208,15 @@ def _delete(self: duarray, key: Any) -> None:
 
 def _reduce(self: duarray, protocol: int = 0) -> tuple[Any, ...]:
     """A pickle holds a real array and the name of a public function, so any version opens it."""
+    if callers.writes_npy_file(sys._getframe().f_back):  # which must open without duarray
+        return tuple(reading.values(self).__reduce_ex__(protocol))
     if self._plain is not None:
         return mirror.ours(numpy.asarray), (self._plain.view(),)
+    real = placement.asnumpy(self)
+    if real.strides != self.strides and not self.flags.forc:
+        real = numpy.ascontiguousarray(real)  # as NumPy pickles a view with gaps or reversals
     # A loaded array lies in the pickle's own bytes, which we could never adopt, so it is copied.
-    return mirror.ours(numpy.array), (placement.asnumpy(self),)
+    return mirror.ours(numpy.array), (real,)
 
 
 def _set_state(self: duarray, state: Any) -> None:
