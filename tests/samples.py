@@ -3,6 +3,7 @@
 import random
 
 import numpy
+import pytest
 
 import duarray
 from oracle import DTYPES, check
@@ -59,3 +60,21 @@ def check_on_device(program, **tolerances):
     del kept
     assert not profile.fallbacks
     assert profile.bytes_to_host <= 128
+
+
+def comparing_calls(calls):
+    """Two tests, for a device and for the host, of each `call(np, x)` in a table."""
+    each_call = pytest.mark.parametrize("call", calls.values(), ids=calls)
+
+    def program(call):
+        return lambda np: call(np, np.array(values((30, 20))).T)
+
+    @each_call
+    def on_a_device(device, call):
+        check_on_device(program(call))
+
+    @each_call
+    def on_the_host(host, call):
+        check(program(call))
+
+    return on_a_device, on_the_host

@@ -6,7 +6,7 @@ import pytest
 import duarray
 from conftest import running
 from oracle import DTYPES, assert_same_outcome, check, outcome
-from samples import check_on_device, check_seeds, random_array, values
+from samples import check_on_device, check_seeds, comparing_calls, random_array, values
 
 MAKERS = {
     "zeros": lambda np, **k: np.zeros((30, 40), "f", "F", **k),
@@ -67,14 +67,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_functions(device, call):
-    check_on_device(lambda np: call(np, np.array(values((30, 20))).T))
-
-
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_functions_on_the_host(host, call):
-    check(lambda np: call(np, np.array(values((30, 20))).T))
+test_functions, test_functions_on_the_host = comparing_calls(CALLS)
 
 
 def test_logarithmic_ranges(device):

@@ -5,7 +5,7 @@ import pytest
 
 import duarray
 from oracle import DTYPES, check, outcome
-from samples import Strided, check_on_device, check_seeds, random_array, values
+from samples import Strided, check_on_device, check_seeds, comparing_calls, random_array, values
 
 
 def seeds(backend):
@@ -116,14 +116,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_functions(device, call):
-    check_on_device(lambda np: call(np, np.array(values((30, 20))).T))
-
-
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_functions_on_the_host(host, call):
-    check(lambda np: call(np, np.array(values((30, 20))).T))
+test_functions, test_functions_on_the_host = comparing_calls(CALLS)
 
 
 def test_angle_and_sinc(device):
