@@ -175,6 +175,9 @@ def test_random_programs_under_small_limits(limited):
     [
         lambda x: duarray.zeros(10**15),
         lambda x: duarray.arange(10**15),
+        lambda x: duarray.tile(x, 10**12),
+        lambda x: duarray.random.default_rng(0).random(10**15),
+        lambda x: duarray.broadcast_to(x[0, :1], (10**7, 10**8)).cumsum(0),
         lambda x: duarray.broadcast_to(x[0, :1], (10**7, 10**8)) + 1,
         lambda x: duarray.ones((10**7, 1), "i1") * duarray.ones(10**7),
     ],

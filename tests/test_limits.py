@@ -7,6 +7,8 @@ import numpy
 import pytest
 
 import duarray
+from duarray import _events
+from duarray._kernels import fusing
 from duarray._memory import layout
 from duarray._tape import record, structure, tape
 from oracle import check
@@ -44,6 +46,39 @@ def test_sixty_four_dimensions(backend):
     check(program)
 
 
+OF_SIXTY_FOUR = {
+    "scans": lambda np, x: (x.cumsum(8), np.maximum.accumulate(x), np.diff(x, axis=0)),
+    "sorts": lambda np, x: (np.sort(-x, 0), np.argsort(-x, 0), np.median(x, 0)),
+    "gathers": lambda np, x: (x[x > 5], x[[1, 0]], x.take([1, 0], 8), np.nonzero(x)),
+    "joins": lambda np, x: (np.concatenate([x, x], 63), np.roll(x, 1, 8), x.repeat(2, 0)),
+    "one more": lambda np, x: np.stack([x, x]),
+}
+
+
+@pytest.mark.parametrize("call", OF_SIXTY_FOUR.values(), ids=OF_SIXTY_FOUR)
+def test_functions_of_sixty_four_dimensions(backend, call):
+    check(lambda np: call(np, np.arange(256.0).reshape((2, 1, 1, 1, 1, 1, 1, 1) * 8)))
+
+
+SHARING = {
+    "squares": lambda np, x: x * x + x + 1,
+    "gathers": lambda np, x: x[x % 90],
+    "halves": lambda np, x: np.concatenate([x[45:], x[:45] + x[45:]]),
+    "totals": lambda np, x: x + x.sum(keepdims=True) + x.max(keepdims=True),
+}
+
+
+@pytest.mark.parametrize("step", SHARING.values(), ids=SHARING)
+def test_each_step_uses_the_last_several_times(backend, step):
+    def program(np):
+        x = np.arange(90) * 7
+        for _ in range(100):
+            x = step(np, x)
+        return x
+
+    check(program)
+
+
 def test_heavily_shared_neighbours(backend):
     def program(np):
         x = np.arange(40, dtype=np.uint32)
@@ -62,6 +97,14 @@ def test_the_caches_of_plans_signatures_and_layouts_are_bounded(device, monkeypa
     for n in range(10, 200):
         assert (x[:n] * 2).sum() == n * (n - 1)
     assert max(map(len, (layout._interned, record._signatures, structure._forms))) <= 50
+
+
+def test_only_the_latest_fused_functions_keep_their_names(monkeypatch):
+    monkeypatch.setattr(fusing, "MAX_NAMED_LINES", 5)
+    monkeypatch.setattr(_events, "kernel_names", {})
+    for cell in range(20):
+        duarray.fuse(eval(compile("lambda x: x", f"cell {cell}", "eval")))
+    assert len(_events.kernel_names) == 5 and ("cell 19", 1) in _events.kernel_names
 
 
 @pytest.mark.parametrize("use", [lambda x: x[2:], lambda x: x.T[::2], numpy.asarray])

@@ -9,6 +9,8 @@ from typing import Any
 from duarray import _events
 from duarray._kernels.launching import checked_name
 
+MAX_NAMED_LINES = 4096
+
 
 def fuse(function: Callable[..., Any] | None = None, /, *, kernel_name: str | None = None) -> Any:
     """Mark a function of arrays as one kernel, which `profile()` shows under its own name.
@@ -22,8 +24,11 @@ def fuse(function: Callable[..., Any] | None = None, /, *, kernel_name: str | No
     if not callable(function):
         raise TypeError(f"fuse takes a function, not a {type(function).__name__}.")
     if code := getattr(function, "__code__", None):
+        names = _events.kernel_names
         for _, _, number in code.co_lines():
-            _events.kernel_names[code.co_filename, number] = kernel_name or function.__name__
+            names[code.co_filename, number] = kernel_name or function.__name__
+        for line in list(names)[:-MAX_NAMED_LINES]:
+            names.pop(line, None)
     return function
 
 
