@@ -123,7 +123,10 @@ def profile_until_exit() -> None:
 def run_module(name: str, arguments: list[str]) -> None:
     sys.argv[:] = ["-m", *arguments]
     _new_main(Program(Path.cwd(), name.partition(".")[0]))
-    _run(runpy._run_module_as_main, name)  # type: ignore[attr-defined]
+    if hasattr(runpy, "_run_module_as_main"):  # what `python -m` calls, with the same errors
+        _run(runpy._run_module_as_main, name)
+    else:
+        _run(runpy.run_module, name, None, "__main__", True)
 
 
 def run_script(script: str, arguments: list[str]) -> None:
@@ -138,7 +141,10 @@ def run_script(script: str, arguments: list[str]) -> None:
         sys.path.insert(0, str(folder))
     names = _new_main(Program(folder.resolve(), None))
     if is_archive:
-        _run(runpy._run_module_as_main, "__main__", False)  # type: ignore[attr-defined]
+        if hasattr(runpy, "_run_module_as_main"):
+            _run(runpy._run_module_as_main, "__main__", False)
+        else:
+            _run(runpy.run_path, path, None, "__main__")
         return
     try:
         with io.open_code(path) as file:

@@ -101,9 +101,17 @@ def lease_under(array: NDArray[Any]) -> Lease | None:
     return link if type(link) is Lease else None
 
 
+class _Exporting:
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(b"")
+
+
+_BUFFER_WRAPPER = type(memoryview(_Exporting()).obj) if sys.version_info >= (3, 12) else None
+
+
 def _exporter(view: memoryview) -> Any:
     """Python hides what a `__buffer__` method returned in a wrapper that has no attributes."""
-    if type(view.obj).__name__ != "_buffer_wrapper":
+    if type(view.obj) is not _BUFFER_WRAPPER:
         return view.obj
     return next((held for held in gc.get_referents(view.obj) if type(held) is memoryview), None)
 

@@ -85,15 +85,20 @@ def rebound(function: types.FunctionType) -> Callable[..., Any]:
     return copy
 
 
+def private(path: str) -> Any:
+    """NumPy's private object at `path`. Without it the work is declined, and NumPy does it."""
+    try:
+        return operator.attrgetter(path)(numpy)
+    except AttributeError:
+        raise DeclinedError(f"this version of NumPy has no {path}") from None
+
+
 def by_numpy(path: str) -> Callable[..., Any]:
     """NumPy's Python function at `path`, rebound when it is first called."""
 
     @functools.cache
     def function() -> Callable[..., Any] | None:
-        try:
-            code = inspect.unwrap(operator.attrgetter(path)(numpy))
-        except AttributeError:
-            return None
+        code = inspect.unwrap(private(path))
         return rebound(code) if isinstance(code, types.FunctionType) else None
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -62,7 +62,7 @@ def _may_be_large(size: Any) -> bool:
 class _GlobalState:
     """The module's functions draw from NumPy's own global generator."""
 
-    _twin = numpy.random.mtrand._rand
+    _twin = numpy.random.rand.__self__  # type: ignore[attr-defined]
 
 
 class _LikeItsBase(type):

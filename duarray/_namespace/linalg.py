@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
-from numpy.linalg import LinAlgError, _linalg  # type: ignore[attr-defined]
+from numpy.linalg import LinAlgError
 
 from duarray import _events
 from duarray._memory import layout as layouts
@@ -58,6 +59,12 @@ def _call(name: str, arrays: Sequence[Any], *options: Any, **keywords: Any) -> A
     return delivered(stacked_like(result, batch, arrays))
 
 
+@functools.cache
+def _result_type(name: str) -> Any:
+    """The named tuple that this function gives, for which NumPy has no public name."""
+    return type(getattr(numpy.linalg, name)(numpy.ones((1, 1))))
+
+
 def _library(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return implements(f"linalg.{name}", how=LIBRARY)
 
@@ -83,7 +90,7 @@ def det(a: Any) -> Any:
 
 @_library("slogdet")
 def slogdet(a: Any) -> Any:
-    return _linalg.SlogdetResult(*_call("slogdet", [_matrices(a)]))
+    return _result_type("slogdet")(*_call("slogdet", [_matrices(a)]))
 
 
 @_library("cholesky")
@@ -100,7 +107,7 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
         raise OnHost  # NumPy has the error
     result = _call("qr", [a], mode)
     if mode != "raw":
-        return result if mode == "r" else _linalg.QRResult(*result)
+        return result if mode == "r" else _result_type("qr")(*result)
     order = layouts.copy_order(layout_of(a), "K")
     return arranged(result[0].swapaxes(-1, -2), order).swapaxes(-1, -2), result[1]
 
@@ -113,7 +120,7 @@ def _triangle(letter: Any) -> str:
 
 @_library("eigh")
 def eigh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803 - NumPy's name
-    return _linalg.EighResult(*_call("eigh", [_matrices(a)], _triangle(UPLO)))
+    return _result_type("eigh")(*_call("eigh", [_matrices(a)], _triangle(UPLO)))
 
 
 @_library("eigvalsh")
@@ -129,7 +136,7 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
     if hermitian:
         return _svd_by_eigh(a, full_matrices, compute_uv, hermitian)
     result = _call("svd", [_matrices(a, square=False)], bool(full_matrices), bool(compute_uv))
-    return _linalg.SVDResult(*result) if compute_uv else result
+    return _result_type("svd")(*result) if compute_uv else result
 
 
 @_library("lstsq")

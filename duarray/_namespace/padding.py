@@ -11,7 +11,7 @@ from duarray._memory import layout as layouts
 from duarray._memory.layout import Layout
 from duarray._namespace import creation, elementwise, joining, operands, reading
 from duarray._namespace.array import duarray
-from duarray._namespace.composed import REPLACEMENTS, by_numpy
+from duarray._namespace.composed import REPLACEMENTS, by_numpy, private
 from duarray._namespace.converter import beside_operands
 from duarray._namespace.joining import stretch
 from duarray._namespace.registry import OnHost, implements
@@ -33,7 +33,7 @@ _general = beside_operands(by_numpy("pad"))
 def _as_pairs(value: Any, ndim: int, as_index: bool = False) -> Any:
     """NumPy's own reading of widths and values, which has no business on a device."""
     real = reading.values(value) if type(value) is duarray else value
-    return numpy.lib._arraypad_impl._as_pairs(real, ndim, as_index)  # type: ignore[attr-defined]
+    return private("lib._arraypad_impl._as_pairs")(real, ndim, as_index)
 
 
 REPLACEMENTS["_as_pairs"] = _as_pairs

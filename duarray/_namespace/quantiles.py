@@ -9,13 +9,15 @@ import numpy
 
 from duarray import _events
 from duarray._namespace import operands, sorting
-from duarray._namespace.composed import REPLACEMENTS, compose
+from duarray._namespace.composed import REPLACEMENTS, compose, private
 from duarray._namespace.offloading import np, owning, packed
 from duarray._namespace.placement import asnumpy
 from duarray._namespace.registry import LIBRARY, OnHost
 from duarray.backend import DeclinedError
 
-_numpy: Any = numpy.lib._function_base_impl  # type: ignore[attr-defined]
+
+def _numpys(name: str) -> Any:
+    return private(f"lib._function_base_impl.{name}")
 
 
 def _sorted_lanes(a: Any, axis: int | None) -> Any:
@@ -38,12 +40,12 @@ def _recipe(count: int, q: Any, method: str, dtype: Any, weak_q: bool) -> list[A
 
     For two, there follow the shares of the way from the lower and from the upper, and which to use.
     """
-    rule = _numpy._QuantileMethods[method]
+    rule = _numpys("_QuantileMethods")[method]
     places = numpy.asarray(rule["get_virtual_index"](count, q))
     if rule["fix_gamma"] is None or (method == "linear" and places.dtype.kind in "iu"):
         return [places.astype(numpy.intp) % count]
-    below, above = _numpy._get_indexes(numpy.empty(0, dtype), places, count)
-    share = _numpy._get_gamma(places, below, rule)
+    below, above = _numpys("_get_indexes")(numpy.empty(0, dtype), places, count)
+    share = _numpys("_get_gamma")(places, below, rule)
     blend = numpy.result_type(dtype, 1.0) if weak_q else share.dtype
     shares = [part.astype(blend) for part in (share, 1 - share)]
     return [below % count, above % count, *shares, share >= 0.5]
@@ -60,7 +62,7 @@ def _blended(lanes: Any, recipe: list[Any], take: Callable[[Any, Any], Any]) -> 
 
 def _quantiles(a: Any, q: Any, axis: Any, method: str, weak_q: bool, *, skips_nans: bool) -> Any:
     """The quantiles along the last axis, in place of `axis`."""
-    if q.ndim > 2 or not q.size or method not in _numpy._QuantileMethods:
+    if q.ndim > 2 or not q.size or method not in _numpys("_QuantileMethods"):
         raise OnHost  # NumPy has the error
     lanes, q = _sorted_lanes(a, axis), asnumpy(q).reshape(-1)
     has_nans = lanes.dtype.kind == "f"

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duarray._namespace import bounds, elementwise, operands, reading, routines
 from duarray._namespace.array import duarray
-from duarray._namespace.composed import REPLACEMENTS, compose
+from duarray._namespace.composed import REPLACEMENTS, compose, private
 from duarray._namespace.offloading import SORT_COST, np, offloads, owning, packed
 from duarray._namespace.registry import LIBRARY, OnHost, implements
 
@@ -183,8 +183,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 def _monotonicity(bins: Any) -> int:
     """1 if the bins never fall, -1 if they never rise, and otherwise 0."""
-    check: Any = numpy._core.multiarray._monotonicity  # type: ignore[attr-defined]
-    return int(check(reading.values(bins)))
+    return int(private("_core.multiarray._monotonicity")(reading.values(bins)))
 
 
 REPLACEMENTS["_monotonicity"] = _monotonicity

@@ -10,6 +10,17 @@ import numpy
 CHEAP, MODERATE, COSTLY = 1, 4, 12
 
 
+def _clip_ufunc() -> Any:
+    """The ufunc behind `clip`. It has no public name, but NumPy hands it to any override."""
+
+    class Bound:
+        def __array_ufunc__(self, ufunc: Any, *args: Any, **kwargs: Any) -> Any:
+            return ufunc
+
+    bound: Any = Bound()
+    return numpy.zeros(1).clip(bound, bound)
+
+
 class Op:
     """One elementwise op.
 
@@ -182,7 +193,7 @@ OPS = (
         {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"},
         identity="nan_or(highest<{type}>())",
     ),
-    Op(numpy._core.umath.clip, {ANY: "clip({0}, {1}, {2})"}),  # type: ignore[attr-defined]
+    Op(_clip_ufunc(), {ANY: "clip({0}, {1}, {2})"}),
     Op(numpy.floor, {"biu": "{0}", "f": "floor({0})"}),
     Op(numpy.ceil, {"biu": "{0}", "f": "ceil({0})"}),
     Op(numpy.trunc, {"biu": "{0}", "f": "trunc({0})"}),
