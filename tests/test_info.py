@@ -18,6 +18,7 @@ FAULTS = {
     "no driver": (FAKE.format("fail('InsufficientDriver')", 0), "InsufficientDriver"),
     "no card": (FAKE.format(0, 0), "CUDA found no usable device"),
     "no compiler": (FAKE.format(1, "fail('libnvrtc')"), "NVRTC, failed to load"),
+    "changed": (FAKE.format(1, 13), "CuPy lacks a part"),
 }
 REMEDY = "cuda12 or cuda13 extra"
 

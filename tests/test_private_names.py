@@ -1,7 +1,10 @@
 """Where a private name of NumPy's or Python's is missing, a slower path gives the same result."""
 
+import operator
+
 import pytest
 
+from duarray_cupy import UNDOCUMENTED
 from oracle import ROOT, run_python
 
 CALLS = """
@@ -61,3 +64,8 @@ def test_runpys_main(tmp_path, target):
         runpy.run_module("duarray", run_name="__main__")
     """
     assert run_python(code, *target).stdout == "__main__ auto\n"
+
+
+def test_the_installed_cupy_has_the_undocumented_parts():
+    cupy = pytest.importorskip("cupy", reason="needs CuPy, which `make test` installs on Linux")
+    assert all(map(callable, operator.attrgetter(*UNDOCUMENTED)(cupy.cuda)))

@@ -5,6 +5,8 @@ Importing this package does not import CuPy; starting the backend does.
 
 from __future__ import annotations
 
+import operator
+
 from duarray.backend import Backend, BackendUnavailableError, Services
 from duarray_cupy._importing import import_cupy
 
@@ -12,6 +14,12 @@ _REMEDY = (
     "A GPU needs NVIDIA's driver, and duarray's cuda12 or cuda13 extra to match the CUDA version "
     "that nvidia-smi shows."
 )
+# What every kernel needs of `cupy.cuda` and CuPy does not promise to keep.
+UNDOCUMENTED = (
+    "function.Module driver.moduleGetFunction driver.launchKernel driver.CUDADriverError "
+    "nvrtc.createProgram nvrtc.compileProgram nvrtc.destroyProgram nvrtc.getProgramLog "
+    "nvrtc.getCUBIN nvrtc.getPTX nvrtc.getSupportedArchs nvrtc.NVRTCError"
+).split()
 
 
 def start(services: Services) -> Backend:
@@ -24,6 +32,8 @@ def start(services: Services) -> Backend:
             raise RuntimeError("the device count is 0")
         stage = "CUDA's compiler library, NVRTC, failed to load"
         cupy.cuda.nvrtc.getVersion()
+        stage = "This version of CuPy lacks a part that duarray uses"
+        operator.attrgetter(*UNDOCUMENTED)(cupy.cuda)
         stage = "CUDA failed to start"
         from duarray_cupy._backend import CupyBackend
 
