@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
+from pathlib import Path
 
 # Low enough that small test arrays are deferred, while tiny ones still take the short path.
 os.environ.setdefault("DUARRAY_MIN_SIZE", "8")
@@ -77,6 +79,22 @@ def idle_threads_of_earlier_tests(monkeypatch):
         return all(thread.daemon for thread in others)
 
     monkeypatch.setattr("duarray._namespace.array.is_only_thread", is_only_thread)
+
+
+@pytest.fixture
+def memory_cap():
+    """A runaway test gets `MemoryError`, not the whole machine. CUDA maps too much for it."""
+    if sys.platform != "linux" or not why_no_gpu():
+        yield
+        return
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    limits = [in_use + (4 << 30), *set(before) - {resource.RLIM_INFINITY}]
+    resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 @pytest.fixture(params=list(MODES))

@@ -13,7 +13,9 @@ from duarray._memory import devices
 from duarray._tape import structure
 from duarray.backend import DeclinedError
 from duarray_numpy import NumpyBackend
-from oracle import assert_same_values
+from oracle import assert_same_values, check
+
+pytestmark = pytest.mark.usefixtures("memory_cap")
 
 START = numpy.arange(1200).reshape(40, 30)
 
@@ -151,6 +153,29 @@ def test_a_working_set_of_four_times_the_limit(limited, monkeypatch):
     for got, want in zip(program(duarray), program(numpy), strict=True):
         assert_same_values(duarray.asnumpy(got), want)
     assert START.nbytes < max(most) <= limited.limit
+
+
+def test_other_programs_hold_most_of_the_card(limited, monkeypatch):
+    allocate, room, refused = limited.backend.allocate, limited.used + 3 * START.nbytes, []
+
+    def crowded(device, nbytes):
+        if limited.used + nbytes > room:
+            refused.append(nbytes)
+            raise MemoryError
+        return allocate(device, nbytes)
+
+    monkeypatch.setattr(limited.backend, "allocate", crowded)
+
+    def program(np):
+        arrays = [np.array(START + n) for n in range(12)]
+        for array in arrays:
+            if np is duarray:
+                duarray.prefetch(array)
+            updates(np, array, arrays[0] * 2)
+        return arrays, np.concatenate(arrays)
+
+    check(program)
+    assert refused
 
 
 def test_an_op_too_large_for_the_device_runs_on_the_host(limited):

@@ -10,6 +10,8 @@ import pytest
 import duarray
 from oracle import DTYPES, assert_same_values, check, run_python
 
+pytestmark = pytest.mark.usefixtures("memory_cap")
+
 FIXTURE = Path(__file__).with_name("stored") / "first_release.pickle"
 VALUES = numpy.arange(60).reshape(6, 10)
 

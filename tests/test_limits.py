@@ -13,6 +13,8 @@ from duarray._memory import layout
 from duarray._tape import record, structure, tape
 from oracle import check
 
+pytestmark = pytest.mark.usefixtures("memory_cap")
+
 
 def test_a_chain_of_a_million_ops(host):
     x, longest = duarray.zeros(8, int), 0

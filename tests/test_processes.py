@@ -7,6 +7,8 @@ import pytest
 from conftest import why_no_gpu
 from oracle import run_python
 
+pytestmark = pytest.mark.usefixtures("memory_cap")
+
 SETTINGS = {
     "host": {"DUARRAY_BACKEND": "numpy"},
     "sim": {"DUARRAY_DEVICE": "sim"},

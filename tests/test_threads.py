@@ -12,6 +12,8 @@ import duarray
 from duarray._tape import record
 from oracle import assert_same_values
 
+pytestmark = pytest.mark.usefixtures("memory_cap")
+
 THREADS = 4
 START = numpy.arange(THREADS * 300).reshape(THREADS, 300)
 
