@@ -121,3 +121,9 @@ def test_arguments(device, number):
 def test_arguments_on_arrays_that_move(offloading):
     for program in PROGRAMS:
         check(lambda np: program(np, np.array(whole_numbers((12, 9), "d")) * 1))
+
+
+def test_bin_edges_land_on_their_operands_device(host):
+    x = duarray.arange(50.0, device="sim:1")
+    made = [duarray.histogram_bin_edges(x), *duarray.histogram2d(x, x), *duarray.histogramdd(x)[1]]
+    assert {array.device for array in made} == {"sim:1"}

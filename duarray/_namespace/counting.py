@@ -9,7 +9,8 @@ from typing import Any
 import numpy
 
 from duarray._namespace import bounds, operands, placement, routines, sorting
-from duarray._namespace.composed import by_numpy, compose
+from duarray._namespace.composed import by_numpy
+from duarray._namespace.converter import beside_operands
 from duarray._namespace.offloading import SCAN_COST, SORT_COST, np, offloads, packed
 from duarray._namespace.registry import LIBRARY, OnHost, implements
 
@@ -101,4 +102,5 @@ def _totals(places: Any, weights: Any, bins: int) -> Any:
     return totals
 
 
-compose("histogram_bin_edges histogramdd histogram2d", how=LIBRARY, when=offloads(SORT_COST))
+for _name in ("histogram_bin_edges", "histogramdd", "histogram2d"):
+    implements(_name, how=LIBRARY, when=offloads(SORT_COST))(beside_operands(by_numpy(_name)))
