@@ -8,6 +8,8 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in slow enum conversions
 import gc
 import threading
+from collections.abc import Sized
+from itertools import compress
 from types import FrameType
 from typing import Any
 
@@ -36,28 +38,24 @@ def check_for_ctrl_c() -> None:
 class Hold:
     """Within it, signals are noted and then delivered on exit, and no cycle is collected."""
 
-    __slots__ = ("_collecting", "_holds_signals")
+    __slots__ = ("_collecting", "_holds_signals", "arrived")
 
     def __enter__(self) -> Hold:
         self._holds_signals = (
-            not _handlers and threading.current_thread() is threading.main_thread()
+            not _handlers and threading.get_ident() == threading.main_thread().ident
         )
+        self.arrived: Sized = _arrived if self._holds_signals else ()
         self._collecting = gc.isenabled()
         try:
             if self._holds_signals:
-                for number, handler in zip(SIGNALS, map(_signal.getsignal, SIGNALS), strict=True):
-                    if callable(handler):
-                        _handlers[number] = handler
-                        _signal.signal(number, _note)
+                for number in compress(SIGNALS, map(callable, map(_signal.getsignal, SIGNALS))):
+                    _handlers[number] = _signal.getsignal(number)
+                    _signal.signal(number, _note)
             gc.disable()
         except BaseException:
             self.__exit__()  # a signal that was not yet held has raised
             raise
         return self
-
-    @property
-    def interrupted(self) -> bool:
-        return self._holds_signals and bool(_arrived)
 
     def __exit__(self, kind: type[BaseException] | None = None, *details: object) -> bool:
         if self._collecting:
@@ -67,7 +65,8 @@ class Hold:
             try:
                 _restore()
             finally:
-                _restore()  # a handler that was already back may have raised
+                if _handlers:  # one that was already back has raised
+                    _restore()
             while _arrived:
                 number, frame = _arrived.popitem()
                 try:

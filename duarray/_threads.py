@@ -41,6 +41,7 @@ class _Pool:
     def __init__(self) -> None:
         self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self.size = 0
+        self.others = 0  # threads of ours that have a job of their own
 
     def grow(self, size: int) -> None:
         try:
@@ -64,6 +65,17 @@ def is_only_thread() -> bool:
     """Whether the program has no thread but this one, daemons aside."""
     current = threading.current_thread()
     return all(thread.daemon or thread is current for thread in threading.enumerate())
+
+
+def start(work: Callable[[], None]) -> None:
+    """Run `work` for the rest of the process. Raises `RuntimeError` if there can be no thread."""
+    threading.Thread(target=work, name="duarray", daemon=True).start()
+    _pool.others += 1
+
+
+def has_company() -> bool:
+    """Whether the program may have another thread that computes. Quick, and only a hint."""
+    return threading.active_count() > 1 + _pool.size + _pool.others
 
 
 def run_together(work: Callable[[], None], count: int) -> None:

@@ -31,16 +31,15 @@ class CupyBackend(Backend):
         return [gpu.info for gpu in self._gpus]
 
     def allocate(self, device: int, nbytes: int) -> Any:
-        with self._gpus[device]:
-            return self._allocate(nbytes)
+        return self._gpus[device].attempt(self._allocate, nbytes)
 
     def upload(self, device: int, memory: Any, source: NDArray[numpy.uint8]) -> None:
         with self._gpus[device] as gpu:
             gpu.transfers.upload(memory.ptr, source, gpu.queue.stream)
 
     def download(self, device: int, memory: Any, offset: int, into: NDArray[numpy.uint8]) -> None:
-        with self._gpus[device] as gpu:
-            gpu.transfers.download(memory.ptr + offset, into, gpu.queue.stream)
+        gpu = self._gpus[device]
+        gpu.attempt(gpu.transfers.download, memory.ptr + offset, into, gpu.queue.stream)
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         with self._gpus[device] as gpu:
@@ -76,8 +75,7 @@ class CupyBackend(Backend):
                     cupy.fft.config.get_plan_cache().clear()  # each plan keeps its workspace
 
     def synchronize(self, device: int) -> None:
-        with self._gpus[device]:
-            runtime.deviceSynchronize()
+        self._gpus[device].attempt(runtime.deviceSynchronize)
 
     def open_range(self, label: str) -> None:
         if nvtx.available:

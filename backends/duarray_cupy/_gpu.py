@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import cupy
 from cupy.cuda import driver, runtime
@@ -16,6 +17,8 @@ from duarray_cupy._queues import CudaQueue
 from duarray_cupy._transfers import Transfers
 
 MAX_LOADED_KERNELS = 2048
+
+Result = TypeVar("Result")
 
 
 class Function:
@@ -55,6 +58,7 @@ class Gpu:
         self.stream = 0  # the handle of `queue`, which is where work goes now
         self._functions: OrderedDict[str, Function] = OrderedDict()
         self._thread = _Thread()
+        self._is_alone = runtime.getDeviceCount() == 1
 
     def __enter__(self) -> Gpu:
         thread, previous = self._thread, runtime.getDevice()
@@ -74,6 +78,19 @@ class Gpu:
         finally:
             if previous != self.index:
                 runtime.setDevice(previous)
+
+    def attempt(self, call: Callable[..., Result], *args: Any) -> Result:
+        """A call within `with self`, which is skipped where it can only matter after an error.
+
+        The call must do nothing if it fails.
+        """
+        if self._is_alone and self._thread.has_context:
+            try:
+                return call(*args)
+            except RuntimeError:
+                pass
+        with self:
+            return call(*args)
 
     def _check_context(self, error: BaseException) -> None:
         """A kernel's fault shows in some later call, and then in all: only that tells it apart."""

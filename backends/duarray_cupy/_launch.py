@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -20,38 +21,35 @@ MAX_PARAMETER_BYTES = 4096  # CUDA's limit before 12.1, and on older cards
 
 class KernelLaunch:
     def __init__(self, gpu: Gpu, kernel: Kernel) -> None:
-        self._gpu, self._stream = gpu, gpu.stream
+        self._gpu = gpu
         self._source = source = generate(kernel, gpu.resident_threads)
         formats = source.parameters.formats()
-        self._layout = struct.Struct("@" + formats)
-        if self._layout.size > MAX_PARAMETER_BYTES:
+        if struct.calcsize(formats) > MAX_PARAMETER_BYTES:
             raise DeclinedError(f"its arguments take more than {MAX_PARAMETER_BYTES} bytes")
         try:
             self._function = gpu.function(source.text, source.name)
         except (CompileError, driver.CUDADriverError) as error:
             gpu.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
             raise DeclinedError("it failed to compile") from error
-        self._workspace = gpu.workspace.ptr if source.parameters.needs_workspace else 0
-        self._packed = ctypes.create_string_buffer(self._layout.size)
+        workspace = gpu.workspace.ptr if source.parameters.needs_workspace else 0
+        self._packed, self._pack = source.parameters.packer(workspace)
         self._pointers = (ctypes.c_void_p * len(formats))()
-        end = ctypes.addressof(self._packed)
-        offset = 0
+        start, offset = ctypes.addressof(self._packed), 0
         for place, code in enumerate(formats):
             size = struct.calcsize(code)
             offset += -offset % size
-            self._pointers[place], offset = end + offset, offset + size
+            self._pointers[place], offset = start + offset, offset + size
+        self._launch = functools.partial(
+            driver.launchKernel,
+            self._function.handle,
+            *(*source.grid, 1),
+            *(BLOCK, 1, 1),
+            0,  # no dynamic shared memory
+            gpu.stream,
+            ctypes.addressof(self._pointers),
+            0,
+        )
 
     def __call__(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        source = self._source
-        values = source.parameters.values([m.ptr for m in memories], scalars, self._workspace)
-        self._layout.pack_into(self._packed, 0, *values)
-        with self._gpu:
-            driver.launchKernel(
-                self._function.handle,
-                *(*source.grid, 1),
-                *(BLOCK, 1, 1),
-                0,  # no dynamic shared memory
-                self._stream,
-                ctypes.addressof(self._pointers),
-                0,
-            )
+        self._pack(memories, scalars)
+        self._gpu.attempt(self._launch)

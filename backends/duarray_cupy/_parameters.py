@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -10,6 +12,7 @@ import numpy
 from duarray.backend import Kernel, Scalar
 
 DType = numpy.dtype[Any]
+Packer = Callable[[Sequence[Any], Sequence[Any]], None]
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {2: "float", 4: "float", 8: "double"}  # float16 is held as an already rounded float
@@ -80,14 +83,28 @@ class Parameters:
         pointers = "P" * (len(self._pointers) + self.needs_workspace)
         return "".join([pointers, *scalars, *[code for _, code, _ in self._numbers]])
 
-    def values(self, addresses: Sequence[int], scalars: Sequence[Any], workspace: int) -> list[Any]:
-        values: list[Any] = [addresses[array] + offset for array, offset, _ in self._pointers]
-        if self.needs_workspace:
-            values.append(workspace)
-        if self._any_complex:
-            for dtype, slot, _ in self._scalars:
-                value = scalars[slot]
-                values += [value.real, value.imag] if dtype.kind == "c" else [value]
-        else:
-            values += map(scalars.__getitem__, self._slots)
-        return values + [value for _, _, value in self._numbers]
+    def packer(self, workspace: int) -> tuple[ctypes.Array[Any], Packer]:
+        """The bytes of all parameters, and what writes one launch's arrays and scalars there."""
+        formats = self.formats()
+        changing = struct.Struct(formats[: len(formats) - len(self._numbers)])
+        fixed = [0] * len(changing.format) + [value for _, _, value in self._numbers]
+        packed = ctypes.create_string_buffer(struct.pack(formats, *fixed))
+        pointers = [(array, offset) for array, offset, _ in self._pointers]
+        extra, pack = [workspace] * self.needs_workspace, changing.pack_into
+        # The planner numbers a kernel's scalars in the order of their steps, unless it drops some.
+        as_given = not self._any_complex and self._slots == list(range(len(self._slots)))
+        count = len(self._slots)
+
+        def write(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+            addresses = [memories[array].ptr + offset for array, offset in pointers]
+            values = scalars[:count] if as_given else self._values(scalars)
+            pack(packed, 0, *addresses, *extra, *values)
+
+        return packed, write
+
+    def _values(self, scalars: Sequence[Any]) -> list[Any]:
+        values: list[Any] = []
+        for dtype, slot, _ in self._scalars:
+            value = scalars[slot]
+            values += [value.real, value.imag] if dtype.kind == "c" else [value]
+        return values

@@ -16,6 +16,7 @@ Bytes = NDArray[numpy.uint8]
 
 BLOCK_BYTES = 4 << 20
 MIN_STAGED_BYTES = 2 * BLOCK_BYTES
+SMALL_BYTES = 4096
 
 
 class _Block:
@@ -44,6 +45,7 @@ class Transfers:
     def __init__(self, device: int, services: Services) -> None:
         self._device, self._services = device, services
         self._blocks: list[_Block] = []
+        self._landing: tuple[int, Bytes] | None = None  # where a scalar arrives
 
     def upload(self, address: int, source: Bytes, stream: Any) -> None:
         def send(block: _Block, start: int, part: Bytes) -> None:
@@ -59,6 +61,19 @@ class Transfers:
             _copy_now(address, source.ctypes.data, source.size, runtime.memcpyHostToDevice, stream)
 
     def download(self, address: int, into: Bytes, stream: Any) -> None:
+        if not 0 < into.size <= SMALL_BYTES:
+            self._download_large(address, into, stream)
+            return
+        if self._landing is None:
+            pinned = cupy.cuda.alloc_pinned_memory(SMALL_BYTES)
+            self._landing = pinned.ptr, numpy.frombuffer(pinned, numpy.uint8, SMALL_BYTES)
+        # Taken while in use, since a signal handler may download too.
+        (landing, arrived), self._landing = self._landing, None
+        _copy_now(landing, address, into.size, runtime.memcpyDeviceToHost, stream)
+        into[:] = arrived[: into.size]
+        self._landing = landing, arrived
+
+    def _download_large(self, address: int, into: Bytes, stream: Any) -> None:
         def receive(block: _Block, start: int, part: Bytes) -> None:
             block.idle.synchronize()  # an upload on another stream may still be reading it
             block.copy(

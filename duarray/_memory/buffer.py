@@ -40,10 +40,11 @@ READ, WRITE, OVERWRITE = Intent
 class DeviceCopy:
     """An allocation, counted against its device's limit for as long as it lives."""
 
-    traffic: streams.Traffic | None = None
+    __slots__ = ("memory", "nbytes", "place", "traffic")
 
     def __init__(self, place: Accelerator, memory: Any, nbytes: int) -> None:
         self.place, self.memory, self.nbytes = place, memory, nbytes
+        self.traffic: streams.Traffic | None = None
         place.used += nbytes
 
     def __del__(self) -> None:
@@ -114,6 +115,11 @@ class Buffer:
             if (found := self.keeper.intercept(self, place, intent, keep)) is not None:
                 return found
         state, copy = self.state, self.copy
+        if copy is not None and copy.place is place:
+            place.residents.move_to_end(id(copy))
+            if intent is not READ:
+                self._become_only(place)
+            return copy.memory
         fetch = intent is not OVERWRITE
         memory: Any
         if place is None:
@@ -123,19 +129,15 @@ class Buffer:
             if state is DEVICE and fetch:
                 self.read_device(0, memory)
         else:
-            current = state is DEVICE
-            if copy is None or copy.place is not place:
-                if state is DEVICE and fetch:
-                    self.acquire(None, READ)
-                copy, current = allocate(place, self.nbytes, keep), False
-                if self.state is not UNINITIALIZED and fetch:
-                    assert self.host is not None
-                    with _events.timed("to_device", self.nbytes, place=place):
-                        place.backend.upload(place.index, copy.memory, self.host)
-                    self._watch_host_copy()
-                self._settle_in(copy)
-            else:
-                place.residents.move_to_end(id(copy))
+            if state is DEVICE and fetch:
+                self.acquire(None, READ)
+            copy, current = allocate(place, self.nbytes, keep), False
+            if fetch and self.state is not UNINITIALIZED:
+                assert self.host is not None
+                with _events.timed("to_device", self.nbytes, place=place):
+                    place.backend.upload(place.index, copy.memory, self.host)
+                self._watch_host_copy()
+            self._settle_in(copy)
             memory = copy.memory
         if intent is READ and state is not UNINITIALIZED:
             self.state = state if current else SYNCED
@@ -181,9 +183,8 @@ class Buffer:
         copy = self.copy
         assert copy is not None
         place = copy.place
-        if copy.traffic is None:
-            with _events.timed("to_host", into.size, place=place):
-                place.backend.download(place.index, copy.memory, offset, into)
+        if copy.traffic is None and not _events.listeners:
+            place.backend.download(place.index, copy.memory, offset, into)
         else:
             with copy.after_last_write(), _events.timed("to_host", into.size, place=place):
                 place.backend.download(place.index, copy.memory, offset, into)

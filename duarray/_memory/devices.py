@@ -168,12 +168,10 @@ def started() -> list[Accelerator]:
 def offload_target(*, start: bool) -> Accelerator | None:
     """The device that `auto` work may go to. Without `start`, only if it is already running."""
     name = settings.backend or "cupy"
-    if name == "numpy":
-        return None
-    if start and name not in _backends:
-        _backends[name] = _start(name)
     found = _backends.get(name)
-    return found[0] if isinstance(found, list) and found else None
+    if found is None and start and name != "numpy":
+        found = _backends[name] = _start(name)
+    return found[0] if type(found) is list and found else None
 
 
 def retire(backend: Backend, reason: str) -> list[Accelerator]:

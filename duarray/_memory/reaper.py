@@ -7,15 +7,17 @@ kernel that made the buffer dead. `madvise` does the slow part without the lock.
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
 import os
 import queue
 import sys
-import threading
 from typing import final
 
 import numpy
 from numpy.typing import NDArray
+
+from duarray import _threads
 
 MIN_BYTES = 16 << 20
 
@@ -43,7 +45,7 @@ def watch(host: NDArray[numpy.uint8]) -> Watch | None:
     if not _dead:
         graves: queue.SimpleQueue[list[NDArray[numpy.uint8]]] = queue.SimpleQueue()
         try:
-            threading.Thread(target=_reap, args=(graves,), daemon=True).start()
+            _threads.start(functools.partial(_reap, graves))
         except RuntimeError:
             return None  # the interpreter is exiting
         _dead.append(graves)

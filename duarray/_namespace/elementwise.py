@@ -130,8 +130,8 @@ def warn_if_complex(source: DType, target: DType) -> None:
         )
 
 
-def assign(target: duarray, value: Any) -> None:
-    """`target[...] = value` for a numeric target."""
+def assign(target: duarray, value: Any, learned: list[Signature] | None = None) -> None:
+    """`target[...] = value` for a numeric target. `learned` is as for `ufunc_calls.apply`."""
     with tape.lock:
         reals = at_hand((value, target), writes_last=True)
         if reals is not None:
@@ -146,6 +146,8 @@ def assign(target: duarray, value: Any) -> None:
                 return  # the second half of `x[a:b] += y`
         value = _fitted(value, shape)
         warn_if_complex(value.dtype, dtype)
+        if value.dtype.kind == "c" != dtype.kind:
+            learned = None  # it must warn each time
     elif type(value) in (list, tuple, range):
         value = operand(numpy.array(value, dtype))
         if value.ndim > len(shape):
@@ -164,7 +166,7 @@ def assign(target: duarray, value: Any) -> None:
     source = value.dtype if type(value) is duarray and _stays_an_array(value) else dtype
     if source is dtype and type(value) is duarray and value.dtype.kind == "c" != dtype.kind:
         value = value.real if dtype.kind != "b" else value
-    compute(CAST, [value], (source,), source, shape, device, target)
+    compute(CAST, [value], (source,), source, shape, device, target, learned)
 
 
 def _stays_an_array(value: duarray) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import Layout, make
-from duarray._namespace import elementwise, nearby, reading, registry
+from duarray._namespace import elementwise, nearby, reading, registry, shortcuts
 from duarray._namespace.array import (
     MIN_SIZE,
     NUMBERS,
@@ -24,7 +24,6 @@ from duarray.backend import DeclinedError
 
 _INTEGERS = frozenset([int, *(numpy.dtype(char).type for char in "bBhHiIlLqQ")])
 _BASIC = _INTEGERS | {slice, type(None), type(...)}
-_REMEMBERED = frozenset([int, type, type(None), type(...)])
 _MAX_DIMENSIONS = 64
 MAX_REMEMBERED_VIEWS = 32_768
 
@@ -65,13 +64,29 @@ def basic_view(layout: Layout, key: tuple[Any, ...]) -> Layout | None:
     return layout.view((*shape, *own_shape[axis:]), (*strides, *own_strides[axis:]), offset)
 
 
+def _name(layout: Layout, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """What a view is remembered by. A float or a bool would pass for the integer that it equals."""
+    name: tuple[Any, ...] = (layout,)
+    for item in key:
+        if type(item) is slice:
+            start, stop, step = item.start, item.stop, item.step
+            if not (
+                (start is None or type(start) is int)
+                and (stop is None or type(stop) is int)
+                and (step is None or type(step) is int)
+            ):
+                return None
+            name += ((start, stop, step),)
+        elif type(item) is int or item is None or item is ...:
+            name += (item,)
+        else:
+            return None
+    return name
+
+
 def _basic(array: duarray, key: tuple[Any, ...]) -> Layout:
     """Loops take the same slices again and again, so views are remembered."""
-    parts: list[Any] = []
-    for item in key:
-        parts += (slice, item.start, item.stop, item.step) if type(item) is slice else (item,)
-    # A float or a bool would pass for the integer that it equals.
-    name = (array._layout, *parts) if _REMEMBERED.issuperset(map(type, parts)) else None
+    name = _name(array._layout, key)
     layout = _views.get(name)
     if layout is None:
         layout = basic_view(array._layout, key)
@@ -113,14 +128,23 @@ def getitem(self: duarray, key: Any) -> Any:
         return _get_from_plain(self, self._plain, key)
     layout = self._layout
     items = key if kind is tuple else (key,)
-    if kind is int or _INTEGERS.issuperset(map(type, items)):
+    if kind is int or (
+        len(items) == len(layout.shape)
+        and (not items or type(items[0]) in _INTEGERS)
+        and _INTEGERS.issuperset(map(type, items))
+    ):
         if len(items) == len(layout.shape):
             real = nearby.window(self)
             if real is not None:
                 return real[key]
             return reading.element(managed(self._buffer, _basic(self, items)))
-        if kind is int and layout.shape and -(2**63) <= key < 2**63:
+        if layout.shape and -(2**63) <= key < 2**63:
             return view_of(self, _row(layout, key))
+    if (known := _views.get(_name(layout, items))) is not None:
+        view = duarray()
+        view._plain = view._small = None
+        view._buffer, view._layout, view._base = self._buffer, known, getattr(self, "_base", self)
+        return view
     if _BASIC.issuperset(map(type, items)):
         return view_of(self, _basic(self, items))
     return _get_by_arrays(self, key)
@@ -181,7 +205,7 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
             source = value._small
         elif self._plain is None and value._buffer is self._buffer and _is_at(value, self, key):
             return  # the second half of `x[i] += y`
-        else:
+        elif value._layout.size < MIN_SIZE:
             source = nearby.small(value)
     if real is not None and source is not None:
         real[key] = source
@@ -202,10 +226,10 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
                 return
     try:
         elementwise.check_writeable(self, "assignment destination")
-        target = managed(buffer, _basic(self, items))
-        if is_element and numpy.ndim(value):
+        layout = _basic(self, items)
+        if is_element and kind not in NUMBERS and numpy.ndim(value):
             raise DeclinedError("a sequence is assigned to one element")
-        elementwise.assign(target, value)
+        shortcuts.store(buffer, layout, value, elementwise.assign)
         return
     except DeclinedError as declined:
         reason = str(declined)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import DType
-from duarray._namespace import registry, shortcuts, ufunc_calls, ufuncs, zero_d
+from duarray._namespace import products, registry, shortcuts, ufunc_calls, ufuncs, zero_d
 from duarray._namespace.array import MIN_SIZE, described, duarray, plain
 from duarray._namespace.fallback import run_on_host
+from duarray._namespace.replay import Replayed
 from duarray._planner.signature import Signature
 from duarray.backend import DeclinedError
 
@@ -101,6 +102,9 @@ def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..
             return NotImplemented
         if self._small is not None or type(exponent) not in shortcuts.NUMBERS:
             return general(self, exponent)
+        return by_number(self, exponent) if in_place else again((self, exponent), {}, True)
+
+    def by_number(self: duarray, exponent: Any) -> Any:
         own = described(self).dtype
         if exponent not in (2, 0.5, -1, 1, 0) or own.kind not in "biufc":
             return general(self, exponent)
@@ -111,6 +115,7 @@ def _power(general: Callable[[Any, Any], Any], *, in_place: bool) -> Callable[..
             return ufuncs.call(ufunc, (self, self), {})
         return zero_d.kept(ufuncs.ours(ufunc)(self if dtype == own else self.astype(dtype)), [self])
 
+    again = Replayed(by_number).again
     return power
 
 
@@ -121,6 +126,8 @@ def _matmul(name: str, *, reflected: bool = False) -> Callable[..., Any]:
             if a is not None and b is not None and a.size * b.size < MIN_SIZE:
                 product = a @ b
                 return plain(product) if type(product) is numpy.ndarray else product
+            if (quick := products.quick_product((self, other), {})) is not None:
+                return quick
         if type(other) in (duarray, numpy.ndarray) or ufuncs.is_foreign(other):
             return ufuncs.call(numpy.matmul, (other, self) if reflected else (self, other), {})
         if type(other) in (list, tuple):

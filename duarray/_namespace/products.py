@@ -10,13 +10,14 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
+from duarray._memory.buffer import HOST
 from duarray._memory.layout import DType, Shape
 from duarray._namespace import elementwise, mirror, operands, reductions, routines, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, stacked_like
 from duarray._namespace.array import MIN_SIZE, duarray, managed, wrap
 from duarray._namespace.composed import compose
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
-from duarray._namespace.replay import replayed
+from duarray._namespace.replay import Replayed
 from duarray._tape import library, record, tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
@@ -71,7 +72,7 @@ def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
     )
 
 
-@replayed
+@Replayed
 def _recorded_total(a: Any, b: Any) -> duarray:
     dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
     multiply = ROWS[numpy.multiply][0]
@@ -88,15 +89,64 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
     if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
         return None
     own, other = a._layout, b._layout
-    if (
+    if not (
         own.shape == other.shape
         and (any_rank or len(own.shape) == 1)
         and own.size >= max(MIN_SIZE, 2)
         and own.dtype.char == other.dtype.char in "fd"
-        and record.error_modes().deferrable
-        and library.may_offload(a._buffer.device, 0)
+        and (a._buffer.copy is not None or library.may_offload(a._buffer.device, 0))
     ):
-        return reductions.scalar(_recorded_total(a, b), [a._buffer, b._buffer])
+        return None
+    total = _recorded_total.again((a, b), {})
+    if total is None and record.error_modes().deferrable:
+        total = _recorded_total.call(a, b)
+    return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
+
+
+@Replayed
+def _matrix_and_vector(a: Any, b: Any) -> Any:
+    return sum_of_products([a if b.ndim == 1 else a[:, None], b], (a.ndim - 1,), a.dtype)
+
+
+def _fuses_with_vector(matrix: Any) -> bool:
+    """On a device, our reduction reads a matrix as fast as a library would, and needs no flush."""
+    if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
+        return False
+    buffer = matrix._buffer
+    return buffer.state is not HOST and library.may_offload(buffer.device, 0)
+
+
+def _by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
+    work = terms * 2 // FLOPS_PER_CHEAP_OP if dtype.char in "fdFD" else terms
+    return routines.call("matmul", [a, b], max(work, terms // max(inner, 1)))
+
+
+def _quick_matrices(a: duarray, b: duarray) -> Any:
+    own, other = a._layout, b._layout
+    if a._buffer.state is HOST or b._buffer.state is HOST or own.shape[1] != other.shape[0]:
+        return None
+    if not own.dtype.char == other.dtype.char in "fd":
+        return None
+    try:
+        return _by_library(a, b, own.size * other.shape[1], own.shape[1], own.dtype)
+    except (OnHost, DeclinedError):
+        return None
+
+
+def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The commonest products, of float vectors and matrices that are on a device."""
+    if len(args) != 2 or kwargs:
+        return None
+    a, b = args
+    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
+        return None
+    ranks = len(a._layout.shape), len(b._layout.shape)
+    if ranks == (1, 1):
+        return quick_total(a, b)
+    if ranks == (2, 2):
+        return _quick_matrices(a, b)
+    if ranks in ((2, 1), (1, 2)) and _fuses_with_vector(a if ranks[0] == 2 else b):
+        return _matrix_and_vector.again(args, kwargs)
     return None
 
 
@@ -115,13 +165,15 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
         return sum_of_products([a, b], (0,), dtype)
     terms = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
     total = math.prod(batch) * terms
+    if a.ndim + b.ndim == 3 and a.dtype == b.dtype and _fuses_with_vector(a if a.ndim > 1 else b):
+        if operands.is_deferred(total, operands.common_device(operands.buffers_of([a, b])), [a, b]):
+            return _matrix_and_vector.call(a, b)
     if batch and terms <= MAX_FUSED_TERMS and is_worth_fusing([a, b], total, dtype):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
         result = sum_of_products([left, right], (-min(b.ndim, 2),), dtype)
     else:
-        work = total * 2 // FLOPS_PER_CHEAP_OP if dtype.char in "fdFD" else total
-        result = routines.call("matmul", [a, b], max(work, total // max(a.shape[-1], 1)))
+        result = _by_library(a, b, total, a.shape[-1], dtype)
         if result.dtype.char != dtype.char:
             result = result.view(dtype)  # `long` for `longlong`
     return stacked_like(result, batch, [a, b])
@@ -153,7 +205,7 @@ def _single(out: Any) -> Any:
     return out[0] if type(out) is tuple and len(out) == 1 else out
 
 
-@implements("matmul", how=LIBRARY, when=is_large_product)
+@implements("matmul", how=LIBRARY, when=is_large_product, quick=quick_product)
 def matmul(
     a: Any,
     b: Any,
@@ -164,9 +216,6 @@ def matmul(
     casting: Any = "same_kind",
     order: Any = "K",
 ) -> Any:
-    usual = out is None is dtype and (casting, order) == ("same_kind", "K")
-    if usual and (total := quick_total(a, b)) is not None:
-        return total
     a, b, loop = _loop_operands(numpy.matmul, a, b, dtype, casting)
     if order not in ("K", "C", "F"):
         raise DeclinedError(f"order is {order!r}")
@@ -253,10 +302,8 @@ def _owner(view: Any) -> Any:
     return view
 
 
-@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product)
+@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product, quick=quick_product)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    if out is None and (total := quick_total(a, b)) is not None:
-        return total
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
     if not (a.ndim and b.ndim):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from duarray._memory.buffer import DEVICE, READ
+from duarray import _threads
+from duarray._memory.buffer import DEVICE, READ, Buffer
 from duarray._namespace.array import duarray
 from duarray._tape import placement, tape
 
@@ -15,20 +17,23 @@ WHOLE_DOWNLOAD_BYTES = 1 << 16  # a buffer this small takes no longer than one o
 MAX_PARTIAL_SHARE = 16
 
 
-def values(array: duarray) -> NDArray[Any]:
+def values(array: duarray, fleeting: Sequence[Buffer] = ()) -> NDArray[Any]:
     """The values as a real array, to be read within this statement and not kept.
 
     A small part of a large device buffer comes by itself, until so many have that it all should.
+    `fleeting` are the operands of the reduction that made the array, if one just did.
     """
     if array._plain is not None:
         return array._plain
     buffer, layout = array._buffer, array._layout
+    if _threads.has_company():
+        tape.await_value(buffer, fleeting)
     with tape.lock:
-        tape.compute((buffer,))
-        span = layout.high - layout.low
+        tape.compute((buffer,), fleeting)
         if (
-            buffer.state is DEVICE
-            and buffer.nbytes > max(WHOLE_DOWNLOAD_BYTES, MAX_PARTIAL_SHARE * span)
+            buffer.nbytes > WHOLE_DOWNLOAD_BYTES
+            and buffer.state is DEVICE
+            and buffer.nbytes > MAX_PARTIAL_SHARE * (span := layout.high - layout.low)
             and placement.small_op_stays((buffer,), span)
         ):
             part = numpy.empty(span, numpy.uint8)

@@ -17,7 +17,7 @@ from duarray._namespace.array import duarray, managed
 from duarray._namespace.offloading import np
 from duarray._namespace.registry import OnHost, implements
 from duarray._planner.signature import REDUCE, Work
-from duarray._tape import record, tape
+from duarray._tape import record
 from duarray.backend import DeclinedError, Op
 from duarray.backend._ops import ARGMAX, ARGMIN, CAST, ROWS, WHERE
 
@@ -74,8 +74,7 @@ def _without(layout: Layout, axes: Sequence[int]) -> Layout:
 
 
 def scalar(result: duarray, sources: Sequence[Buffer]) -> Any:
-    tape.compute([result._buffer], fleeting=sources)
-    return reading.element(result)
+    return reading.values(result, sources)[()]
 
 
 def _check_result(out: Any, array: Any, axes: Sequence[int], keepdims: Any) -> None:

@@ -16,6 +16,8 @@ from duarray.backend import DeclinedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Trigger = Callable[[Sequence[Any], Mapping[str, Any]], bool]
+Quick = Callable[[Sequence[Any], Mapping[str, Any]], Any]
+"""Tried ahead of all checks. It gives the result of a call that it knows, and None for others."""
 
 FUSES, VIEW, LIBRARY, HOST = "fuses", "view", "device library", "host"
 NO_IMPLEMENTATION = "it has no device implementation"
@@ -48,6 +50,7 @@ class Implementation(NamedTuple):
     function: Callable[..., Any]
     how: str  # for the table in the docs
     when: Trigger
+    quick: Quick | None = None
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {}
@@ -72,13 +75,13 @@ def always(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def implements(
-    *names: str, how: str = FUSES, when: Trigger = any_managed
+    *names: str, how: str = FUSES, when: Trigger = any_managed, quick: Quick | None = None
 ) -> Callable[[Function], Function]:
     """Register a function under NumPy's names, such as "sum", "linalg.norm" or "ndarray.fill"."""
 
     def register(function: Function) -> Function:
         for name in names:
-            IMPLEMENTATIONS[name] = Implementation(function, how, when)
+            IMPLEMENTATIONS[name] = Implementation(function, how, when, quick)
         return function
 
     return register
@@ -171,6 +174,8 @@ def dispatch(
     if found is None:
         reason = None if name.startswith("testing.") else NO_IMPLEMENTATION
         return run_on_host(numpy_function, name, args, kwargs, reason)
+    if found.quick is not None and (result := found.quick(args, kwargs)) is not None:
+        return result
     if not found.when(args, kwargs):
         return run_on_host(numpy_function, name, args, kwargs)
     if any(map(_may_override, set(map(type, args)) - _SIMPLE)):

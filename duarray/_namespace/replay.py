@@ -2,30 +2,30 @@
 
 A function such as `mean` or `roll` spends tens of microseconds on checks that depend only on
 shapes, dtypes and plain arguments. The second time, its tape entries are appended directly.
+One that only makes a view has none.
 """
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, final
 
 import numpy
 
 from duarray._memory.buffer import Buffer
 from duarray._memory.layout import Layout
 from duarray._namespace import registry
-from duarray._namespace.array import current_device, duarray, managed
+from duarray._namespace.array import current_device, duarray, owner_of
 from duarray._planner.signature import Signature
 from duarray._tape import record, tape
 
 # Given real numbers and only these keywords, these never look at values and never warn.
 REPLAYED = (
     "where clip roll pad outer diff amin amax mean zeros_like ones_like empty_like full_like copy "
-    "concatenate stack"
+    "concatenate stack reshape ravel transpose swapaxes moveaxis expand_dims flip"
 )
-REPLAYED_METHODS = "mean clip astype copy"
+REPLAYED_METHODS = "mean clip astype copy reshape ravel flatten transpose swapaxes"
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
 MAX_RECORDINGS, MAX_ENTRIES = 4096, 48
 
@@ -40,6 +40,8 @@ class Recording(NamedTuple):
     entries: Sequence[Callable[[list[Any]], Any]]
     result: int
     layout: Layout
+    is_view: bool  # of the first argument
+    is_small: bool  # and so deferred only for as long as its data is away
 
 
 def _describe(values: Any, key: list[Any], buffers: list[Buffer]) -> bool:
@@ -47,15 +49,14 @@ def _describe(values: Any, key: list[Any], buffers: list[Buffer]) -> bool:
     for value in values:
         kind = type(value)
         if kind is duarray:
-            if value._plain is not None or value._buffer.aliases or value._layout.dtype.kind == "c":
+            if value._plain is not None or (buffer := value._buffer).aliases:
                 return False
-            buffer = value._buffer
-            key += value._layout, buffer.device, buffers.index(buffer) if buffer in buffers else -1
+            key += value._layout, buffers.index(buffer) if buffer in buffers else buffer.device
             buffers.append(buffer)
         elif kind in _BY_VALUE:
             key += kind, value
         elif kind is float:
-            key += kind, value.hex()
+            key += kind, value or str(value)  # the two zeros are equal
         elif kind is tuple or kind is list:
             key += kind, len(value)
             if len(value) > MAX_ENTRIES or not _describe(value, key, buffers):
@@ -67,8 +68,16 @@ def _describe(values: Any, key: list[Any], buffers: list[Buffer]) -> bool:
     return True
 
 
-def _recording(entries: list[Any], given: list[Buffer], result: Any) -> Recording | None:
-    if type(result) is not duarray or result._plain is not None or hasattr(result, "_base"):
+def _recording(
+    entries: list[Any], given: list[Buffer], first: Any, result: Any
+) -> Recording | None:
+    if type(result) is not duarray or result._plain is not None or result is first:
+        return None
+    if hasattr(result, "_base"):
+        is_view = not entries and type(first) is duarray and result._base is owner_of(first)
+        return Recording([], [], [], 0, result._layout, True, False) if is_view else None
+    is_small = not any(map(record.is_large, entries))
+    if len(entries) > MAX_ENTRIES or (is_small and not given):
         return None
     made = [entry for entry in entries if entry[0].fresh]
     own = [entry[1] for entry in made]
@@ -81,15 +90,25 @@ def _recording(entries: list[Any], given: list[Buffer], result: Any) -> Recordin
         return None
     pickers = [operator.itemgetter(*[places[id(item)] for item in entry]) for entry in entries]
     signatures = [entry[0] for entry in made]
-    return Recording(constants, signatures, pickers, places[id(result._buffer)], result._layout)
+    place = places[id(result._buffer)]
+    return Recording(constants, signatures, pickers, place, result._layout, False, is_small)
 
 
-def replayed(function: Callable[..., Any]) -> Callable[..., Any]:
+@final
+class Replayed:
     """`function` must depend only on its arguments' descriptions, and change none of them."""
-    known: dict[tuple[Any, ...], Recording] = {}
 
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    __slots__ = ("_function", "_known")
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._known: dict[tuple[Any, ...], Recording] = {}
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        return self.again(args, kwargs, learning=True)
+
+    def again(self, args: Sequence[Any], kwargs: Mapping[str, Any], learning: bool = False) -> Any:
+        """The result, if such a call is known. Otherwise None or, when `learning`, the call's."""
         token, modes = record.shortcut[0]
         key: list[Any] = [modes, current_device.get(), *kwargs]
         buffers: list[Buffer] = []
@@ -101,39 +120,48 @@ def replayed(function: Callable[..., Any]) -> Callable[..., Any]:
                 or (KEYWORDS.issuperset(kwargs) and _describe(kwargs.values(), key, buffers))
             )
         ):
-            return function(*args, **kwargs)
-        recording = known.get(tuple(key))
+            return self._function(*args, **kwargs) if learning else None
+        recording = self._known.get(tuple(key))
         if recording is None:
-            return learn(tuple(key), buffers, args, kwargs)
-        items = recording.constants + buffers
-        for signature in recording.made:
+            return self._learn(tuple(key), buffers, args, kwargs) if learning else None
+        constants, made, entries, place, layout, is_view, is_small = recording
+        if is_small and not record.follows_data(buffers[0], buffers[-1]):
+            return self._function(*args, **kwargs) if learning else None
+        result, items = duarray(), constants + buffers
+        for signature in made:
             buffer = Buffer()
             buffer.nbytes, buffer.device = signature.nbytes, signature.device
             items.append(buffer)
-        tape.entries.extend([pick(items) for pick in recording.entries])
-        result = managed(items[recording.result], recording.layout)
-        if len(tape.entries) >= tape.MAX_ENTRIES:
-            del items, buffer  # or the flush would take the temporaries for live
+        result._plain = result._small = None
+        result._buffer, result._layout = items[place], layout
+        if is_view:
+            result._base = getattr(args[0], "_base", args[0])
+            return result
+        tape.entries.extend([pick(items) for pick in entries])
+        if len(tape.entries) >= tape.limit[0]:
+            del items, buffer, buffers  # or the flush would take the temporaries for live
             tape.make_room()
         return result
 
-    def learn(key: tuple[Any, ...], buffers: list[Buffer], args: Any, kwargs: Any) -> Any:
+    def _learn(self, key: tuple[Any, ...], buffers: list[Buffer], args: Any, kwargs: Any) -> Any:
         mark = tape.mark()
-        result = function(*args, **kwargs)
+        result = self._function(*args, **kwargs)
         entries = tape.since(mark)
-        if entries and len(entries) <= MAX_ENTRIES and any(map(record.is_large, entries)):
-            recording = _recording(entries, buffers, result)
+        is_real = not any(type(part) is Layout and part.dtype.kind == "c" for part in key)
+        if entries is not None and args and is_real:
+            recording = _recording(entries, buffers, args[0], result)
             if recording is not None:
-                if len(known) >= MAX_RECORDINGS:
-                    known.clear()
-                known[key] = recording
+                if len(self._known) >= MAX_RECORDINGS:
+                    self._known.clear()
+                self._known[key] = recording
         return result
-
-    return call
 
 
 def install() -> None:
     for name in (*REPLAYED.split(), *[f"ndarray.{name}" for name in REPLAYED_METHODS.split()]):
         found = registry.IMPLEMENTATIONS.get(name)
         if found is not None:
-            registry.IMPLEMENTATIONS[name] = found._replace(function=replayed(found.function))
+            replayed = Replayed(found.function)
+            registry.IMPLEMENTATIONS[name] = found._replace(
+                function=replayed.call, quick=replayed.again
+            )

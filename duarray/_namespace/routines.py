@@ -7,7 +7,7 @@ from typing import Any
 
 from duarray._memory.devices import Device
 from duarray._namespace import operands
-from duarray._namespace.array import duarray, managed
+from duarray._namespace.array import described, duarray, managed
 from duarray._namespace.registry import OnHost
 from duarray._tape import library, record
 from duarray._tape.library import View
@@ -21,9 +21,9 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     arrays = [value for value in (*args, *options.values()) if type(value) is duarray]
     buffers = operands.buffers_of(arrays)
     device = operands.common_device(buffers)
-    elements = max([array.size for array in arrays])
-    size = max(elements, work)
-    if not all(array.size for array in arrays) or not record.should_defer(size, device, buffers):
+    sizes = [described(array).size for array in arrays]
+    size = max(work, *sizes)
+    if 0 in sizes or not record.should_defer(size, device, buffers):
         raise OnHost
     if not record.error_modes().deferrable or not library.may_offload(device, size):
         raise OnHost
@@ -32,7 +32,7 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     if place is None:
         raise OnHost
     keywords = {key: views.get(id(value), value) for key, value in options.items()}
-    result = library.call(place, device, name, [views.get(id(v), v) for v in args], keywords)
+    result = library.call(place, device, name, [*map(views.get, map(id, args), args)], keywords)
     if isinstance(result, View):
         return managed(*result)
     return tuple([managed(*view) for view in result])

@@ -1,4 +1,4 @@
-"""The shortest paths for one ufunc: small host operands, and large ones seen before.
+"""The shortest paths for one ufunc or store: small host operands, and others seen before.
 
 A program's speed at small sizes, and its cost of recording at large ones, are the few lines here.
 They repeat themselves because a shared helper would be one more Python call on every op.
@@ -13,12 +13,12 @@ from typing import Any
 import numpy
 
 from duarray._memory.buffer import Buffer
-from duarray._memory.layout import DType
-from duarray._namespace.array import MIN_SIZE, duarray
+from duarray._memory.layout import DType, Layout
+from duarray._namespace.array import MIN_SIZE, duarray, managed
 from duarray._planner.signature import Signature
 from duarray._tape import tape
-from duarray._tape.record import errstate_token, shortcut
-from duarray._tape.tape import MAX_ENTRIES, entries
+from duarray._tape.record import errstate_token, follows_data, shortcut
+from duarray._tape.tape import entries, limit
 
 MAX_SHORTCUTS = 4096
 NUMBERS = frozenset([float, int, complex, bool, *(numpy.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
@@ -26,6 +26,11 @@ _UNCONVERTED = (float, int, numpy.float64)  # these go on the tape as they are
 
 Slow = Callable[..., Any]
 """The general path. It takes the operands, and a list that receives a reusable signature."""
+Lesson = tuple[Signature, bool, Any, Any]
+"""A signature, whether its work is small, and the least and greatest number that it can take."""
+
+_UNKNOWN: Any = None, False, None, None
+_stores: dict[Any, Lesson] = {}
 
 
 def _bounds(dtype: DType, kind: type) -> tuple[Any, Any] | None:
@@ -38,14 +43,26 @@ def _bounds(dtype: DType, kind: type) -> tuple[Any, Any] | None:
     return None
 
 
-def _learn(table: dict[Any, Any], key: Any, value: Any) -> None:
-    if len(table) >= MAX_SHORTCUTS:
-        table.clear()
-    table[key] = value
+def _learn(
+    table: dict[Any, Lesson], key: Any, signature: Signature, other: Any = None, place: int = 0
+) -> None:
+    """`other` is the operand at `place`, which may be a number."""
+    bounds: tuple[Any, Any] | None = None, None
+    if type(other) is duarray:
+        if other._plain is not None or other._buffer.aliases:
+            return
+    elif other is not None:
+        kind = type(other)
+        bounds = _bounds(signature.work.loop[place], kind) if kind in _UNCONVERTED else None
+    if bounds is not None:
+        if len(table) >= MAX_SHORTCUTS:
+            table.clear()
+        small = signature.size < MIN_SIZE and signature.device.accelerator is None
+        table[key] = signature, small, *bounds
 
 
 def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
-    known: dict[Any, Signature] = {}
+    known: dict[Any, Lesson] = {}
 
     def call(self: duarray) -> Any:
         real = self._small
@@ -58,8 +75,8 @@ def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
             return slow(self, None)
         source = self._buffer
         key = (self._layout, source.device, modes)
-        signature = known.get(key)
-        if signature is None or source.aliases:
+        signature, small, _, _ = known.get(key, _UNKNOWN)
+        if signature is None or source.aliases or (small and not follows_data(source, None)):
             learned: list[Signature] = []
             answer = slow(self, learned)
             if learned and not source.aliases:
@@ -70,7 +87,7 @@ def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
         result._buffer = buffer = Buffer()
         buffer.nbytes, buffer.device = signature.nbytes, signature.device
         entries.append((signature, buffer, source))
-        if len(entries) >= MAX_ENTRIES:
+        if len(entries) >= limit[0]:
             tape.make_room()
         return result
 
@@ -85,7 +102,7 @@ def binary(
     in_place: bool = False,
 ) -> Callable[[Any, Any], Any]:
     """With `reflected`, the array is the right operand. `slow` takes it first all the same."""
-    known: dict[Any, tuple[Signature, Any, Any]] = {}
+    known: dict[Any, Lesson] = {}
 
     def call(self: duarray, other: Any) -> Any:
         real = self._small
@@ -119,16 +136,17 @@ def binary(
                 return slow(self, other, None)
             second = other._buffer
             key = (self._layout, other._layout, source.device, second.device, modes)
-            found = known.get(key)
-            if found is None or source.aliases or second.aliases:
+            signature, small, _, _ = known.get(key, _UNKNOWN)
+            if signature is None or source.aliases or second.aliases:
                 return learn(self, other, key)
         else:
             second = other
             key = (self._layout, kind, source.device, modes)
-            found = known.get(key)
-            if found is None or source.aliases or not found[1] <= other <= found[2]:
+            signature, small, least, greatest = known.get(key, _UNKNOWN)
+            if signature is None or source.aliases or not least <= other <= greatest:
                 return learn(self, other, key)
-        signature = found[0]
+        if small and not follows_data(source, second):
+            return slow(self, other, None)
         if in_place:
             result, buffer = self, source
         else:
@@ -142,7 +160,7 @@ def binary(
             if reflected
             else (signature, buffer, source, second)
         )
-        if len(entries) >= MAX_ENTRIES:
+        if len(entries) >= limit[0]:
             tape.make_room()
         return result
 
@@ -150,13 +168,34 @@ def binary(
         learned: list[Signature] = []
         answer = slow(self, other, learned)
         if learned and not self._buffer.aliases:
-            if type(other) is duarray:
-                if not other._buffer.aliases:
-                    _learn(known, key, (learned[0], None, None))
-            elif type(other) in _UNCONVERTED:
-                bounds = _bounds(learned[0].work.loop[not reflected], type(other))
-                if bounds:
-                    _learn(known, key, (learned[0], *bounds))
+            _learn(known, key, learned[0], other, not reflected)
         return answer
 
     return call
+
+
+def store(target: Buffer, layout: Layout, value: Any, slow: Slow) -> None:
+    """Write `value` to a view of `target`. `slow` takes that view as an array."""
+    token, modes = shortcut[0]
+    kind = type(value)
+    key: tuple[Any, ...]
+    if kind is duarray and value._plain is None:
+        source = value._buffer
+        key = (layout, value._layout, target.device, source.device, modes)
+        signature, small, _, _ = _stores.get(key, _UNKNOWN)
+        is_known = signature is not None and not source.aliases
+    else:
+        source, key = value, (layout, kind, target.device, modes)
+        signature, small, least, greatest = _stores.get(key, _UNKNOWN)
+        is_known = signature is not None and least <= value <= greatest
+    is_usual = errstate_token() is token and not target.aliases
+    if is_known and is_usual and (not small or follows_data(target, source)):
+        entries.append((signature, target, source))
+        if len(entries) >= limit[0]:
+            tape.make_room()
+        return
+    learned: list[Signature] = []
+    is_keyed = source is not value or kind in _UNCONVERTED
+    slow(managed(target, layout), value, learned if is_usual and is_keyed else None)
+    if learned:
+        _learn(_stores, key, learned[0], value)

@@ -39,12 +39,12 @@ def _with_short_path(short: Reducer, general: Callable[..., Any]) -> Callable[..
 
 def _short_path(general: Callable[..., Any], **options: Any) -> Reducer:
     """Recording is replayed even where the result then becomes a scalar."""
-    record = replay.replayed(
+    record = replay.Replayed(
         lambda array, axis, keepdims: general(array, axis, out=..., keepdims=keepdims, **options)
     )
 
     def call(array: Any, axis: Any, keepdims: bool) -> Any:
-        result = record(array, axis, keepdims)
+        result = record.again((array, axis, keepdims), {}, learning=True)
         return result if result._layout.shape else reductions.scalar(result, (array._buffer,))
 
     return call

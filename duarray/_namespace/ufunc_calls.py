@@ -17,7 +17,7 @@ from duarray._memory.buffer import WRITE
 from duarray._memory.devices import Device
 from duarray._memory.layout import Shape
 from duarray._namespace import elementwise, operands, ufunc_loops
-from duarray._namespace.array import MIN_SIZE, described, duarray, managed, plain, wrap
+from duarray._namespace.array import described, duarray, managed, plain, wrap
 from duarray._namespace.elementwise import BOOL, check_writeable, host_array, warn_if_complex
 from duarray._namespace.immediate import at_hand
 from duarray._namespace.operands import operand, shape_of
@@ -67,8 +67,7 @@ def apply(
                 _known.clear()
             _known[key] = signature
     if learned is not None and ufunc is not numpy.power:  # whose signature follows its exponent
-        if signature.size >= MIN_SIZE or signature.device.accelerator is not None:
-            learned.append(signature)
+        learned.append(signature)
     return result
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, final
 
 from duarray._memory.buffer import OVERWRITE, READ, WRITE, Intent
+from duarray._picking import Picker, picker
 from duarray._planner import postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
 from duarray._planner.estimates import Estimates
@@ -25,6 +26,7 @@ class Reason(enum.Enum):
     EVERYTHING = "every live value is wanted"
     OBSERVATION = "some values are wanted"
     FULL = "the tape has reached its limit"
+    EARLY = "the device has nothing to do"
 
     __hash__ = object.__hash__
 
@@ -64,13 +66,17 @@ class Task:
             if renamed or (whole.get(buffer) and buffer not in lowering.loaded):
                 intent = OVERWRITE
             self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, renamed))
-        self.inputs = [n for n, given in enumerate(self.arguments) if given.intent is not OVERWRITE]
+        inputs = [n for n, given in enumerate(self.arguments) if given.intent is not OVERWRITE]
+        self.pick_inputs, self.pick_scalars = picker(inputs), picker(self.scalars)
+        self.pick_buffers: Picker
         only_scalar = len(self.kernel.steps) == 1 == len(self.scalars) == len(self.arguments)
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
         self.size = math.prod(self.kernel.shape)
         self.work = _work(self.kernel)
+        self.temporaries: list[Argument] = []  # the arguments that no tape entry mentions
         self.releases: list[int] = []  # buffers that no later task touches
-        self.launches: dict[Any, Launch | str] = {}  # by device; or the reason it was declined
+        self.launches: dict[Any, Launch] = {}  # by device
+        self.refusals: dict[Any, str] = {}  # why a device declined it
 
     @property
     def name(self) -> str:
@@ -98,15 +104,45 @@ def _work(kernel: Kernel) -> int:
 
 class Plan(NamedTuple):
     tasks: list[Task]
-    kept: list[int]  # the entries that stay on the tape
-    touched: list[int]  # the buffers that tasks use; numbers past the tape's are temporaries
+    pick_kept: Picker  # the entries that stay on the tape
+    pick_touched: Picker  # the buffers that tasks number, from the tape's and a last `None`
 
 
 def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Request) -> Plan:
-    live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
     cut = len(signatures)
-    if request.reason is Reason.FULL:
+    if request.reason in (Reason.FULL, Reason.EARLY):
         cut = postpone.cut_point(signatures, wiring, request.live)
+    tasks, kept = _tasks(signatures, wiring, request, cut)
+    if request.reason is Reason.EARLY:
+        # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
+        if len(_tasks(signatures, wiring, request, len(signatures))[0]) <= len(tasks):
+            tasks, kept = [], set(range(len(signatures)))
+    touched = _renumber(tasks, len(request.live))
+    return Plan(tasks, picker(sorted(kept)), picker(touched))
+
+
+def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
+    """Number the tasks' buffers from 0. Gives their old numbers, and `on_tape` for temporaries."""
+    last_task = {argument.buffer: task for task in tasks for argument in task.arguments}
+    numbers = {buffer: number for number, buffer in enumerate(last_task)}
+    for buffer, task in last_task.items():
+        task.releases.append(numbers[buffer])
+    for task in tasks:
+        old = task.arguments
+        task.arguments = [Argument(numbers[given.buffer], *given[1:]) for given in old]
+        task.pick_buffers = picker([given.buffer for given in task.arguments])
+        task.temporaries = [
+            new for new, given in zip(task.arguments, old, strict=True) if given.buffer >= on_tape
+        ]
+    return [min(buffer, on_tape) for buffer in numbers]
+
+
+def _tasks(
+    signatures: Sequence[Signature], wiring: Sequence[int], request: Request, cut: int
+) -> tuple[list[Task], set[int]]:
+    """The kernels for the entries before `cut`, and the entries that stay on the tape."""
+    live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
+    if cut < len(signatures):
         layouts = [layout for s in signatures[:cut] for layout in (s.out, *s.work.operands)]
         live.update(wiring[len(layouts) - layouts.count(None) :])
     budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
@@ -128,15 +164,11 @@ def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Reques
         if not wasteful:
             break
         no_window |= wasteful
-    tasks = [Task(group) for group in reversed(schedule.groups)]
-    last_task = {argument.buffer: task for task in tasks for argument in task.arguments}
-    for buffer, task in last_task.items():
-        task.releases.append(buffer)
     kept = set(range(cut, len(signatures)))
     for buffer, entries in staying.items():
         if flow.visible[buffer][0] not in schedule.home:
             kept |= entries
-    return Plan(tasks, sorted(kept), list(last_task))
+    return [Task(group) for group in reversed(schedule.groups)], kept
 
 
 def _wasteful_windows(nodes: list[Node], schedule: Schedule) -> set[int]:

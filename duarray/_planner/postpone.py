@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container, Sequence, Set
 
 from duarray._planner.dataflow import Dataflow, Node
@@ -10,6 +11,25 @@ from duarray._planner.signature import EMPTY, GATHER, REDUCE, Signature
 
 MAX_POSTPONED = 32
 CHEAP_TO_REPEAT = 4
+LONG_PASS = 1 << 22  # elements that keep a device busy for as long as a flush takes
+
+
+@functools.lru_cache(256)
+def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
+    """Whether these are turns of a loop over large arrays, with something to end a kernel in each.
+
+    That is a reduction, a gather or a slice. Turns of pure arithmetic fuse with each other.
+    """
+    count = len(signatures)
+    return any(
+        each.size >= LONG_PASS
+        and (
+            each.work.kind in (REDUCE, GATHER)
+            or any(view and view.size < view.capacity // view.dtype.itemsize for view in views)
+        )
+        for each in signatures
+        for views in [(each.out, *each.work.operands)]
+    ) and any(signatures[turn:] == signatures[:-turn] for turn in range(1, 2 * count // 3 + 1))
 
 
 def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequence[bool]) -> int:

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy
+
 from duarray import _events
 from duarray._memory import layout as layouts
 from duarray._memory import sharing, streams
 from duarray._memory.buffer import READ, WRITE, Buffer, DeviceCopy, evict_one, new_buffer, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
-from duarray._memory.layout import Layout
+from duarray._memory.layout import Layout, Shape
 from duarray._tape import placement, tape
 from duarray.backend import DeclinedError, DeviceArray
 
@@ -25,8 +27,9 @@ def may_offload(device: Device, size: int) -> bool:
     """False where the work is sure to run on the host, so that nothing need be prepared for it."""
     if device is not AUTO:
         return device.accelerator is not None
-    if offload_target(start=False) is None:
-        placement.choose(device, (), size, size)  # counts the work
+    if offload_target(start=False) is not None:
+        return True
+    placement.choose(device, (), size, size)  # counts the work
     return placement.target_for(device) is not None
 
 
@@ -67,6 +70,8 @@ def call(
     def attempt() -> Any:
         keywords = {key: on_device(item) for key, item in options.items()}
         given = [*map(on_device, args)]
+        if place.limit is None and not _events.listeners:
+            return place.backend.call(place.index, name, given, keywords)
         with _events.timed("kernel", 1, label or name, place):
             if place.limit is None:
                 return place.backend.call(place.index, name, given, keywords)
@@ -102,12 +107,19 @@ def call(
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
     _events.release_warnings()
-    tape.note_allocation(sum(view.buffer.nbytes for view in views))
+    tape.note_allocation(sum([view.buffer.nbytes for view in views]))
     return views[0] if single else views
 
 
 def _adopt(place: Accelerator, device: Device, array: DeviceArray) -> View:
-    nbytes = layouts.span(array.shape, array.strides, array.dtype.itemsize, array.offset)[1]
-    buffer = new_buffer(nbytes, device)
-    buffer.replace(place, DeviceCopy(place, array.memory, nbytes))
-    return View(buffer, layouts.make(array.dtype, array.shape, array.strides, array.offset, nbytes))
+    layout = _layout_of(array.dtype.char, array.shape, array.strides, array.offset)
+    buffer = new_buffer(layout.capacity, device)
+    buffer.replace(place, DeviceCopy(place, array.memory, layout.capacity))
+    return View(buffer, layout)
+
+
+@functools.lru_cache(1024)
+def _layout_of(char: str, shape: Shape, strides: Shape, offset: int) -> Layout:
+    dtype = numpy.dtype(char)
+    nbytes = layouts.span(shape, strides, dtype.itemsize, offset)[1]
+    return layouts.make(dtype, shape, strides, offset, nbytes)

@@ -86,9 +86,11 @@ def choose(
         return None, 0
     only_there = there = here = rent = 0
     for buffer in inputs:
-        if buffer.is_current_on(target):
+        copy = buffer.copy
+        if copy is not None and copy.place is target:
             there += buffer.nbytes
-            only_there += buffer.nbytes * (buffer.state is DEVICE)
+            if not large and buffer.state is DEVICE:
+                only_there += buffer.nbytes
         elif buffer.state is not UNINITIALIZED:
             here += buffer.nbytes
             rent = max(rent, buffer.rent)

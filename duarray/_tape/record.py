@@ -9,7 +9,7 @@ import numpy
 
 from duarray import _events
 from duarray._memory import anchors, sharing, streams
-from duarray._memory.buffer import DEVICE, Buffer, new_buffer
+from duarray._memory.buffer import DEVICE, UNINITIALIZED, Buffer, new_buffer
 from duarray._memory.devices import Device
 from duarray._memory.layout import Layout
 from duarray._planner.signature import Signature, Work
@@ -18,6 +18,7 @@ from duarray._tape import placement, tape
 
 MAX_SIGNATURES = 32_768
 PROBED_BYTES = 1 << 28
+_AWAY = UNINITIALIZED, DEVICE  # the former is a value that is still to be computed
 
 
 @final
@@ -83,6 +84,19 @@ def should_defer(
     return placement.small_op_stays(away)
 
 
+def follows_data(first: Buffer, second: Any) -> bool:
+    """A quick part of `should_defer`, for a small op. False means only that it must decide."""
+    if first.state not in _AWAY and (type(second) is not Buffer or second.state not in _AWAY):
+        return False
+    account, last = placement.account, tape.entries[-1:]
+    if last and last[0][0].size >= settings.min_size and not account.unfused_ops:
+        account.small_streak = 0
+    elif account.small_streak >= placement.PATIENCE:
+        return False
+    account.small_streak += 1
+    return True
+
+
 def signature_for(work: Work, out: Layout, fresh: bool, device: Device) -> Signature:
     modes = error_modes()
     key = (work, out, fresh, device, modes.warns, _line(), modes.streams)
@@ -112,7 +126,7 @@ def append(signature: Signature, operands: Sequence[Any], target: Buffer | None 
         # Outside code may change a shared operand as soon as this statement returns.
         if type(operand) is Buffer and operand.aliases and sharing.is_exposed(operand):
             tape.release(operand)
-    if len(tape.entries) >= tape.MAX_ENTRIES:
+    if len(tape.entries) >= tape.limit[0]:
         tape.make_room()
     return target
 

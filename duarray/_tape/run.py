@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -16,36 +17,37 @@ from duarray._planner.plan import Plan, Task
 from duarray._tape import placement
 from duarray.backend import DeclinedError, DeviceLostError, Launch
 
+_aliases_of, _rent_of = operator.attrgetter("aliases"), operator.attrgetter("rent")
+
 
 class Run:
-    def __init__(self, plan: Plan, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
+    __slots__ = ("_buffers", "_next", "_ran_out_of_memory", "_scalars", "_tasks")
+
+    def __init__(self, plan: Plan, buffers: Sequence[Buffer], scalars: Sequence[Any]) -> None:
         self._tasks, self._scalars, self._next = plan.tasks, scalars, 0
         self._ran_out_of_memory = False
         # Only what a kernel touches is held, so that dead inputs are freed as the run goes.
-        self._buffers = {n: buffers[n] for n in plan.touched if n < len(buffers)}
+        self._buffers: list[Any] = [*plan.pick_touched([*buffers, None])]
 
     def step(self) -> bool:
-        """Run the next kernel, if there is one."""
+        """Run the next kernel, if there is one. True if more are left."""
         if self._ran_out_of_memory:
             self._drop_unwanted()
         if self._next == len(self._tasks):
             return False
-        task = self._tasks[self._next]
-        buffers = []
-        for argument in task.arguments:
-            if argument.buffer not in self._buffers:
-                self._buffers[argument.buffer] = new_buffer(argument.nbytes, task.device)
-            buffers.append(self._buffers[argument.buffer])
+        task, held = self._tasks[self._next], self._buffers
+        for number, nbytes, _, _ in task.temporaries:
+            held[number] = held[number] or new_buffer(nbytes, task.device)
+        buffers, scalars = [*task.pick_buffers(held)], task.pick_scalars(self._scalars)
         _events.running_line = task.line
         try:
-            scalars = list(map(self._scalars.__getitem__, task.scalars))
             try:
                 _execute(task, buffers, scalars)
             except DeviceLostError as error:
                 _go_on_after_loss(task, buffers, scalars, error)
             self._next += 1
             for number in task.releases:
-                del self._buffers[number]
+                held[number] = None
         except MemoryError as error:
             import traceback
 
@@ -55,14 +57,13 @@ class Run:
             raise
         finally:
             _events.running_line = None
-        return True
+        return self._next < len(self._tasks)
 
     def _drop_unwanted(self) -> None:
         """Deleting a result that does not fit must let all other work go on."""
-        alone = {0: Buffer()}
-        unwanted = next(map(sys.getrefcount, alone.values()))
-        counts = map(sys.getrefcount, self._buffers.values())
-        wanted = {number for number, n in zip(self._buffers, counts, strict=True) if n > unwanted}
+        unwanted = next(map(sys.getrefcount, [Buffer()]))
+        counts = list(map(sys.getrefcount, self._buffers))
+        wanted = {n for n, count in enumerate(counts) if count > unwanted and self._buffers[n]}
         kept = []
         for task in reversed(self._tasks[self._next :]):
             if any(given.intent is not READ and given.buffer in wanted for given in task.arguments):
@@ -71,14 +72,10 @@ class Run:
         self._tasks, self._next, self._ran_out_of_memory = kept[::-1], 0, False
 
 
-def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
-    inputs = [buffers[place] for place in task.inputs]
-    place, rent = placement.choose(task.device, inputs, task.size, task.work)
-    shared = [buffer for buffer in buffers if buffer.aliases]
-    if shared and any(
-        argument.intent is not READ and sharing.is_shared(buffer)
-        for buffer, argument in zip(buffers, task.arguments, strict=True)
-    ):
+def _execute(task: Task, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
+    place, rent = placement.choose(task.device, task.pick_inputs(buffers), task.size, task.work)
+    shared = [*filter(_aliases_of, buffers)]
+    if shared and any(map(sharing.is_shared, _written(task, buffers))):
         place = None
     if place is not None:
         try:
@@ -91,8 +88,8 @@ def _execute(task: Task, buffers: list[Buffer], scalars: list[Any]) -> None:
                 sharing.distrust_device_copy(buffer)
     if place is None and not _zeroed_by_system(task, buffers[0], scalars):
         (_launch_beside_aliases if shared else _launch)(task, None, buffers, scalars)
-    for buffer in buffers:
-        if buffer.rent != rent:
+    if rent or any(map(_rent_of, buffers)):
+        for buffer in buffers:
             buffer.rent = rent
 
 
@@ -101,14 +98,14 @@ def _written(task: Task, buffers: list[Buffer]) -> list[Buffer]:
 
 
 def _launch_on_stream(
-    task: Task, place: Accelerator, buffers: list[Buffer], scalars: list[Any]
+    task: Task, place: Accelerator, buffers: list[Buffer], scalars: Sequence[Any]
 ) -> None:
     with streams.ordered(place, buffers, _written(task, buffers), task.streams):
         _launch(task, place, buffers, scalars)
 
 
 def _launch_beside_aliases(
-    task: Task, place: None, buffers: list[Buffer], scalars: list[Any]
+    task: Task, place: None, buffers: list[Buffer], scalars: Sequence[Any]
 ) -> None:
     """Another thread may have taken an alias since this was recorded, and be writing through it.
 
@@ -127,10 +124,10 @@ def _launch_beside_aliases(
 
 
 def _go_on_after_loss(
-    task: Task, buffers: list[Buffer], scalars: list[Any], error: DeviceLostError
+    task: Task, buffers: list[Buffer], scalars: Sequence[Any], error: DeviceLostError
 ) -> None:
     """Run the task on the host or, if an operand went with the device, give up its results too."""
-    lost = [k for place in task.inputs if type(k := buffers[place].keeper) is faults.Lost]
+    lost = [k for each in task.pick_inputs(buffers) if type(k := each.keeper) is faults.Lost]
     if lost and any(map(sharing.is_shared, _written(task, buffers))):
         _events.warn_later(f"A write to memory that NumPy shares was not made. {error}")
     elif lost:
@@ -141,7 +138,7 @@ def _go_on_after_loss(
         _launch(task, None, buffers, scalars)
 
 
-def _zeroed_by_system(task: Task, buffer: Buffer, scalars: list[Any]) -> bool:
+def _zeroed_by_system(task: Task, buffer: Buffer, scalars: Sequence[Any]) -> bool:
     """As in NumPy, large zeros take no memory and no time until their pages are touched."""
     if not task.is_fill or buffer.host is not None:
         return False
@@ -152,15 +149,14 @@ def _zeroed_by_system(task: Task, buffer: Buffer, scalars: list[Any]) -> bool:
 
 
 def _prepared(task: Task, place: Accelerator | None) -> Launch:
-    launch = task.launches.get(place)
+    launch = task.launches.get(place) or task.refusals.get(place)
     if launch is None:
         backend, index = (place.backend, place.index) if place else (devices.host_backend(), 0)
         try:
             with _events.timed(None, 1, task.name, place):
-                launch = backend.prepare(index, task.kernel)
+                launch = task.launches[place] = backend.prepare(index, task.kernel)
         except DeclinedError as reason:
-            launch = str(reason)
-        task.launches[place] = launch
+            launch = task.refusals[place] = str(reason)
     elif place and _events.listeners:
         _events.report("cache_hit")
     if isinstance(launch, str):
@@ -169,19 +165,22 @@ def _prepared(task: Task, place: Accelerator | None) -> Launch:
 
 
 def _launch(
-    task: Task, place: Accelerator | None, buffers: list[Buffer], scalars: list[Any]
+    task: Task, place: Accelerator | None, buffers: list[Buffer], scalars: Sequence[Any]
 ) -> None:
-    launch = _prepared(task, place)
+    launch = task.launches.get(place)
+    if launch is None or _events.listeners:
+        launch = _prepared(task, place)
     memories: list[Any] = []
-    replacements = []
-    for buffer, argument in zip(buffers, task.arguments, strict=True):
-        if not argument.renamed:
-            memories.append(buffer.acquire(place, argument.intent, buffers))
+    replacements: list[tuple[Buffer, Any]] = []
+    for number, (_, nbytes, intent, renamed) in enumerate(task.arguments):
+        buffer = buffers[number]
+        if not renamed:
+            memories.append(buffer.acquire(place, intent, buffers))
         elif place is None:
-            memories.append(numpy.empty(argument.nbytes, numpy.uint8))
+            memories.append(numpy.empty(nbytes, numpy.uint8))
             replacements.append((buffer, memories[-1]))
         else:
-            copy = allocate(place, argument.nbytes, buffers)
+            copy = allocate(place, nbytes, buffers)
             memories.append(copy.memory)
             replacements.append((buffer, copy))
     if _events.listeners:

@@ -5,29 +5,25 @@ This runs over every op of a program, so its loops are left to `map` and `itemge
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, count
+from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 from duarray._memory.buffer import Buffer
-from duarray._planner.plan import Plan, Request, plan
+from duarray._picking import picker
+from duarray._planner.plan import Plan, Reason, Request, plan
+from duarray._planner.postpone import is_loop_of_passes
 from duarray._planner.signature import Signature
 from duarray._tape import placement
 
 Entry = tuple[Any, ...]
-Picker = Callable[[Sequence[Any]], Sequence[Any]]
 
 MAX_CACHED_ENTRIES = 100_000
 _is_buffer = Buffer.__instancecheck__
 _signature_of = operator.itemgetter(0)
-
-
-def picker(places: Sequence[int]) -> Picker:
-    if len(places) > 1:
-        return operator.itemgetter(*places)
-    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 class _Form:
@@ -44,6 +40,7 @@ class _Form:
                 (scalars if layout is None else buffers).append(next(place))
         self.pick_buffers, self.pick_scalars = picker(buffers), picker(scalars)
         self.wirings: dict[tuple[int, ...], _Wiring] = {}
+        self.latest: _Wiring | None = None
 
 
 class _Wiring:
@@ -55,11 +52,12 @@ class _Wiring:
         self.references = [_UNREFERENCED] * len(numbers)
         for number in self.numbers:
             self.references[number] += 1
-        self.plans: dict[Request, Plan] = {}
+        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.pick_firsts, self.spread = picker(list(numbers)), picker(self.numbers)
 
 
 def _count_unreferenced() -> int:
-    """What `Batch.live` counts for a buffer that only its list holds."""
+    """What `Batch.live` counts for a buffer that only its tuple holds."""
     return next(map(sys.getrefcount, [Buffer()]))
 
 
@@ -85,15 +83,19 @@ class Batch:
         self._is_new = form is None
         if form is None:
             form = _forms[signatures] = _Form(signatures)
-        flat = list(chain.from_iterable(entries))
-        firsts: dict[Buffer, int] = {}
-        key = tuple(map(firsts.setdefault, form.pick_buffers(flat), count()))
-        wiring = form.wirings.get(key)
-        if wiring is None:
-            wiring = form.wirings[key] = _Wiring(key)
-            _charge(len(entries))
-        self._wiring = wiring
-        self.buffers, self.scalars = list(firsts), form.pick_scalars(flat)
+        flat: list[Any] = functools.reduce(operator.iadd, entries, [])
+        mentions, wiring = form.pick_buffers(flat), form.latest
+        # Checking that the wiring is the last one again takes a fraction of working it out.
+        buffers = wiring.pick_firsts(mentions) if wiring else ()
+        if not wiring or wiring.spread(buffers) != mentions or len(set(buffers)) < len(buffers):
+            firsts: dict[Buffer, int] = {}
+            key = tuple(map(firsts.setdefault, mentions, count()))
+            wiring = form.wirings.get(key)
+            if wiring is None:
+                wiring = form.wirings[key] = _Wiring(key)
+                _charge(len(entries))
+            form.latest, buffers = wiring, tuple(firsts)
+        self._wiring, self.buffers, self.scalars = wiring, buffers, form.pick_scalars(flat)
 
     def live(self) -> tuple[bool, ...]:
         """For each buffer, whether anything refers to it but these entries.
@@ -102,16 +104,23 @@ class Batch:
         """
         return tuple(map(operator.gt, map(sys.getrefcount, self.buffers), self._wiring.references))
 
-    def numbers(self, buffers: Iterable[Buffer]) -> tuple[int, ...]:
-        return tuple([self.buffers.index(buffer) for buffer in buffers if buffer in self.buffers])
-
-    def plan(self, request: Request) -> Plan:
+    def plan(
+        self, reason: Reason, wanted: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()
+    ) -> Plan:
+        buffers = self.buffers
+        request = (
+            self.live(),
+            reason,
+            tuple([buffers.index(buffer) for buffer in wanted if buffer in buffers]),
+            tuple([buffers.index(b) for b in fleeting if b in buffers and not b.postponed]),
+            placement.target_for(self._signatures[0].device) is not None,
+        )
         found = self._wiring.plans.get(request)
         if found is None:
-            found = plan(self._signatures, self._wiring.numbers, request)
+            found = plan(self._signatures, self._wiring.numbers, Request(*request))
             self._wiring.plans[request] = found
             _charge(len(self._signatures))
-            if self._is_new and not any(buffer.copy for buffer in self.buffers):
+            if self._is_new and not any(buffer.copy for buffer in buffers):
                 placement.note_new_plan(tuple([each.work.op for each in self._signatures]))
         else:
             placement.account.churn = 0
@@ -134,3 +143,9 @@ def connected(entries: list[Entry], seeds: Iterable[Buffer]) -> tuple[list[Entry
             return [e for e in entries if id(e) not in left], [e for e in entries if id(e) in left]
         apart = rest
     return entries, []
+
+
+def may_start_early(entries: Sequence[Entry]) -> bool:
+    """Whether to ask the planner about starting a device on a tape that is not full."""
+    signatures = tuple(map(_signature_of, entries))
+    return is_loop_of_passes(signatures) and placement.target_for(signatures[0].device) is not None

@@ -15,19 +15,22 @@ from numpy.typing import NDArray
 from duarray import _events
 from duarray._interrupts import Hold
 from duarray._memory import devices, forking, streams
-from duarray._memory.buffer import READ, UNINITIALIZED, Buffer, Intent
+from duarray._memory.buffer import DEVICE, READ, UNINITIALIZED, Buffer, Intent
 from duarray._memory.layout import Layout
-from duarray._planner.plan import Reason, Request
+from duarray._planner.plan import Reason
 from duarray._settings import settings
 from duarray._tape import placement
 from duarray._tape.run import Run
-from duarray._tape.structure import Batch, Entry, connected
+from duarray._tape.structure import Batch, Entry, connected, may_start_early
 
 MAX_ENTRIES = 256 if settings.fuse else 1
 MAX_RETAINED_BYTES = 256 << 20
 """Memory that only the tape keeps alive."""
+FIRST_LIMIT = min(16, MAX_ENTRIES)
 
 entries: list[Entry] = []
+limit = [FIRST_LIMIT]
+"""The length at which `make_room` is due. It doubles up to `MAX_ENTRIES`, until an observation."""
 lock = streams.lock
 
 
@@ -50,6 +53,7 @@ class _State:
 
 
 _state = _State()
+_WAITING = Reason.OBSERVATION, Reason.EVERYTHING
 
 
 def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
@@ -80,20 +84,34 @@ def mark() -> tuple[int, int]:
     return _state.observations, len(entries)
 
 
-def since(marked: tuple[int, int]) -> list[Entry]:
-    """The entries added since `mark`, or none if any value has been computed or looked at."""
+def since(marked: tuple[int, int]) -> list[Entry] | None:
+    """The entries added since `mark`, unless any value has been computed or looked at."""
     added = entries[marked[1] :]
-    return added if _state.observations == marked[0] else []
+    return added if _state.observations == marked[0] else None
 
 
 def compute(buffers: Sequence[Buffer], fleeting: Sequence[Buffer] = ()) -> None:
     """Finish the writes to `buffers`, and the work that is linked with them."""
     _state.observations += 1
+    if not entries and _state.run is None:
+        return
     wanted = [buffer for buffer in buffers if is_pending(buffer, readers_too=False)]
     if wanted:
-        _flush(Reason.OBSERVATION, wanted, [b for b in fleeting if not b.postponed])
+        _flush(Reason.OBSERVATION, wanted, fleeting)
         for buffer in fleeting:
             buffer.postponed = True
+
+
+def await_value(buffer: Buffer, fleeting: Sequence[Buffer] = ()) -> None:
+    """Let the device finish the buffer while the lock is free, so that other threads can work."""
+    with lock:
+        compute((buffer,), fleeting)
+        copy = buffer.copy
+        if copy is None or buffer.state is not DEVICE:
+            return
+        with copy.after_last_write():
+            written = copy.place.queue.mark()
+    written.wait()
 
 
 def release(buffer: Buffer) -> None:
@@ -105,12 +123,17 @@ def release(buffer: Buffer) -> None:
 def flush_all() -> None:
     if entries or _state.run is not None:
         _flush(Reason.EVERYTHING)
+    limit[0] = FIRST_LIMIT
     placement.forget_churn()
 
 
 def make_room() -> None:
-    """Called when the tape reaches `MAX_ENTRIES`."""
-    _flush(Reason.FULL if settings.fuse else Reason.EVERYTHING)
+    """Called when the tape reaches its `limit`."""
+    limit[0] = min(2 * len(entries), MAX_ENTRIES)
+    if len(entries) >= MAX_ENTRIES:
+        _flush(Reason.FULL if settings.fuse else Reason.EVERYTHING)
+    elif may_start_early(entries):
+        _flush(Reason.EARLY)
 
 
 def note_allocation(nbytes: int) -> None:
@@ -147,11 +170,13 @@ def _flush(
     reason: Reason, linked_to: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()
 ) -> None:
     with lock:
-        _finish_run()
+        while _state.run is not None:
+            _go_on()
         with Hold() as hold:
             _start_run(reason, linked_to, fleeting)
             _advance(hold)
-        _finish_run()
+        while _state.run is not None:
+            _go_on()
     _events.release_warnings()
 
 
@@ -159,29 +184,28 @@ def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[B
     _state.observations += 1
     taken = entries[:]
     chosen, others = connected(taken, linked_to) if linked_to else (taken, [])
-    if not chosen or (reason is Reason.FULL and len(chosen) < MAX_ENTRIES):
+    if reason in _WAITING:
+        limit[0] = FIRST_LIMIT
+    elif len(chosen) < (MAX_ENTRIES if reason is Reason.FULL else FIRST_LIMIT):
         return  # another thread came first
+    if not chosen:
+        return
     batch = Batch(chosen)
-    accelerated = placement.target_for(chosen[0][0].device) is not None
-    request = Request(
-        batch.live(), reason, batch.numbers(linked_to), batch.numbers(fleeting), accelerated
-    )
-    plan = batch.plan(request)
+    plan = batch.plan(reason, linked_to, fleeting)
     _state.run = Run(plan, batch.buffers, batch.scalars)
-    entries[: len(taken)] = others + [chosen[place] for place in plan.kept]
+    entries[: len(taken)] = [*others, *plan.pick_kept(chosen)]
     _state.index = None
 
 
 def _advance(hold: Hold) -> None:
-    while _state.run is not None and not hold.interrupted:
+    while _state.run is not None and not hold.arrived:
         if not _state.run.step():
             _state.run = None
 
 
-def _finish_run() -> None:
-    while _state.run is not None:
-        with Hold() as hold:
-            _advance(hold)
+def _go_on() -> None:
+    with Hold() as hold:
+        _advance(hold)
 
 
 def _before_fork() -> None:

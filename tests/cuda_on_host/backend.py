@@ -2,8 +2,8 @@
 
 import ctypes
 import shutil
-import struct
 import subprocess
+import types
 from pathlib import Path
 
 import numpy
@@ -62,12 +62,11 @@ class CudaOnHost(SimBackend):
         source = generate(kernel, RESIDENT_THREADS)
         text = source.text + ENTRY.format(source.name)
         entry = self._build(text, "-I", HEADERS, "-include", HERE / "cuda.h").entry
-        layout = struct.Struct("@" + source.parameters.formats())
+        packed, pack = source.parameters.packer(self._workspace.ctypes.data)
 
         def launch(memories, scalars):
-            addresses = [memory.ctypes.data for memory in memories]
-            values = source.parameters.values(addresses, scalars, self._workspace.ctypes.data)
-            finished = self._run_grid(entry, layout.pack(*values), *source.grid, BLOCK)
+            pack([types.SimpleNamespace(ptr=memory.ctypes.data) for memory in memories], scalars)
+            finished = self._run_grid(entry, packed.raw, *source.grid, BLOCK)
             assert finished, f"Threads wait for each other for ever in:\n{source.text}"
 
         return launch
