@@ -35,6 +35,10 @@ def operand(value: Any) -> Any:
     if kind in PYTHON_NUMBERS or (kind is duarray and value._plain is None):
         return value
     if kind in (list, tuple, range):
+        from duarray._namespace import fallback, mirror  # which import this module
+
+        if kind is not range and buffers_of(fallback.find_arrays([value], [])):
+            return operand(mirror.ours(numpy.asarray)(value))  # stacked on their own device
         value, kind = numpy.asarray(value), numpy.ndarray
     if kind is numpy.ndarray:
         value = plain(value) if value.size < max(MIN_SIZE, 2) else wrap(value)

@@ -23,6 +23,7 @@ from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
 FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
+MAX_RANK = 64  # NumPy's; a fused product takes one more axis
 MAX_FUSED_TERMS = 64  # in each product of a batch; cuBLAS gives every matrix a block of threads
 
 
@@ -168,7 +169,8 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     if a.ndim + b.ndim == 3 and a.dtype == b.dtype and _fuses_with_vector(a if a.ndim > 1 else b):
         if operands.is_deferred(total, operands.common_device(operands.buffers_of([a, b])), [a, b]):
             return _matrix_and_vector.call(a, b)
-    if batch and terms <= MAX_FUSED_TERMS and is_worth_fusing([a, b], total, dtype):
+    is_tiny = batch and terms <= MAX_FUSED_TERMS and max(a.ndim, b.ndim) < MAX_RANK
+    if is_tiny and is_worth_fusing([a, b], total, dtype):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
         result = sum_of_products([left, right], (-min(b.ndim, 2),), dtype)

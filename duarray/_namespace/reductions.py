@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from duarray._tape import record
 from duarray.backend import DeclinedError, Op
 from duarray.backend._ops import ARGMAX, ARGMIN, CAST, ROWS, WHERE
 
-NO_VALUE: Any = numpy._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = inspect.signature(numpy.sum).parameters["keepdims"].default
 INDEX = numpy.dtype(numpy.intp)
 
 # For complex numbers: how to find the extreme, and what stands in for a NaN that must lose.

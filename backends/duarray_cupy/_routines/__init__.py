@@ -29,7 +29,10 @@ def call(gpu: Gpu, name: str, args: Sequence[Any], options: Mapping[str, Any]) -
     if name not in ROUTINES:
         raise DeclinedError(f"the cuda backend has no {name}")
     keywords = {key: _as_cupy(value) for key, value in options.items()}
-    result = ROUTINES[name](gpu, *map(_as_cupy, args), **keywords)
+    try:
+        result = ROUTINES[name](gpu, *map(_as_cupy, args), **keywords)
+    except ImportError as error:
+        raise DeclinedError(f"a CUDA library failed to load: {error}") from error
     given = {v.memory.mem.ptr for v in (*args, *options.values()) if type(v) is DeviceArray}
     if isinstance(result, tuple):
         return tuple([_as_result(part, given) for part in result])
