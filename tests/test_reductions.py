@@ -4,6 +4,7 @@ import numpy
 import pytest
 
 import duarray
+import rows_and_columns
 from oracle import DTYPES, check
 
 SHAPES = [(1_000_003,), (3, 200_001), (200_001, 3), (700, 1024), (33, 70), (5000, 16), (40, 50, 60)]
@@ -63,3 +64,10 @@ def test_a_row_is_normalized_in_one_kernel(backend, shape):
         got = program(duarray)
     assert profile.kernels == 1
     numpy.testing.assert_allclose(duarray.asnumpy(got), want, rtol=1e-5, atol=1e-30)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("name", rows_and_columns.PROGRAMS)
+def test_rows_and_columns_together(backend, name, dtype):
+    for shape in rows_and_columns.SHAPES:
+        rows_and_columns.check_shape(name, shape, dtype)

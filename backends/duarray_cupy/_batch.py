@@ -19,15 +19,19 @@ from duarray_cupy._writer import Accumulator, Writer
 class Walk(NamedTuple):
     """A batch's elements lie at `first`, `first + pitch`, ... of `size` positions along `axes`.
 
-    The code in scope defines `first`, and the position along any other axis.
+    With a `run`, so many adjacent ones lie at each of those places. The code in scope defines
+    `first`, and the position along any other axis.
     """
 
     axes: Sequence[int]
     pitch: str
     size: str
+    run: int = 1
 
     @property
     def element(self) -> str:
+        if self.run > 1:
+            return f"first + k / {self.run} * {self.pitch} + k % {self.run}"
         return "first + k" if self.pitch == "1" else f"first + k * {self.pitch}"
 
 
@@ -36,33 +40,76 @@ class BatchWriter:
         """With `whole`, no element of the batch is past the end."""
         self._writer, self._batch, self._walk, self._whole = writer, batch, walk, whole
         self._steps = writer.kernel.steps
+        self._width = batch.items if walk.pitch == "1" else walk.run  # of a pack
 
-    def write(self, stores: Sequence[Store], totals: Sequence[Accumulator], guard: str) -> None:
-        """`guard` is a further condition on the stores."""
-        writer = self._writer
+    def write(
+        self,
+        stores: Sequence[Store],
+        totals: Sequence[Accumulator],
+        guard: str,
+        later: Sequence[int] = (),
+    ) -> None:
+        """`guard` is a further condition on the stores, and on totals for each element.
+
+        What the steps `later` need of this batch stays in registers.
+        """
+        writer, items = self._writer, self._batch.items
         targets = [*(store.value for store in stores), *(total.step.args[0] for total in totals)]
         self._load(writer.computable(targets, self._walk.axes))
+        kept = self._needed_by(later, writer.computable(targets, self._walk.axes))
+        for number in kept:
+            writer.line(f"{value_type(self._steps[number].dtype)} kept{number}[{items}];")
         for place, store in enumerate(stores):
-            kind = value_type(self._steps[store.value].dtype)
-            writer.line(f"{kind} result{place}[{self._batch.items}];")
-        for total in totals:
-            if total.widened:
-                kind = total.element_type
-                writer.line(f"{kind} {total.name}_part = convert<{kind}>(0);")
+            writer.line(f"{value_type(self._steps[store.value].dtype)} result{place}[{items}];")
+        in_parts = [total for total in totals if total.widened and not total.per_element]
+        for total in in_parts:
+            kind = total.element_type
+            writer.line(f"{kind} {total.name}_part = convert<{kind}>(0);")
         with self._each_element():
             writer.compute(targets)
+            for number in kept:
+                writer.line(f"kept{number}[k] = {writer.names[number]};")
             for place, store in enumerate(stores):
                 writer.line(f"result{place}[k] = {writer.names[store.value]};")
             with self._if_in_range() if totals else contextlib.nullcontext():
                 for total in totals:
-                    into = total.name + "_part" * total.widened
-                    writer.line(total.take(into, writer.names[total.step.args[0]]))
-        for total in totals:
-            if total.widened:
-                writer.line(total.take(total.name, f"convert<{total.type}>({total.name}_part)"))
+                    self._accumulate(total, guard)
+        writer.names.update({number: f"kept{number}[k]" for number in kept})
+        for total in in_parts:
+            writer.line(total.take(total.name, f"convert<{total.type}>({total.name}_part)"))
         if stores:
             with writer.block(f"if ({guard})") if guard else contextlib.nullcontext():
                 self._store(stores)
+
+    def _needed_by(self, later: Sequence[int], steps: list[int]) -> list[int]:
+        still_to_do = self._writer.kernel.needed(later, {*steps, *self._writer.names}, enter=True)
+        used = {*later, *[arg for number in still_to_do for arg in self._steps[number].args]}
+        return [number for number in steps if number in used]
+
+    def _accumulate(self, total: Accumulator, guard: str) -> None:
+        value = self._writer.names[total.step.args[0]]
+        if total.per_element:
+            value = f"convert<{total.type}>({value})" if total.widened else value
+            with self._writer.block(f"if ({guard})"):
+                self._writer.line(total.take(f"{total.name}_each[k]", value))
+        else:
+            self._writer.line(total.take(total.name + "_part" * total.widened, value))
+
+    @contextlib.contextmanager
+    def _each_run(self) -> Iterator[None]:
+        """The position of each pack, whose elements start at `k`."""
+        writer, walk, items = self._writer, self._walk, self._batch.items
+        if walk.run == 1:
+            with writer.block(""):
+                writer.line("const int k = 0;")
+                writer.locate(walk.axes, "first")
+                yield
+            return
+        with writer.block(f"for (int k = 0; k < {items}; k += {walk.run})", unroll=True):
+            last = f"({walk.size} - 1) / {walk.run} * {walk.run}"
+            writer.line(f"const index_t i = least({walk.element}, {last});")
+            writer.locate(walk.axes, "i")
+            yield
 
     def _if_in_range(self) -> contextlib.AbstractContextManager[None]:
         test = f"if ({self._walk.element} < {self._walk.size})"
@@ -93,15 +140,15 @@ class BatchWriter:
             writer.line(f"{value_type(self._steps[number].dtype)} in{number}[{items}];")
         packs = {
             number: step
-            for number in (early if self._walk.pitch == "1" and items > 1 else ())
+            for number in (early if self._width > 1 else ())
             if type(step := self._steps[number]) is Load
-            and is_packable(step, self._walk.axes[-1], items)
+            and is_packable(step, self._walk.axes[-1], self._width)
         }
         if packs:
-            with writer.block(""):
-                writer.locate(self._walk.axes, "first")
+            with self._each_run():
                 for number, step in packs.items():
-                    writer.line(f"load_pack(in{number}, &{writer.cell(step, step.dtype)});")
+                    cell = writer.cell(step, step.dtype)
+                    writer.line(f"load_pack<{self._width}>(in{number} + k, &{cell});")
             writer.names.update({number: f"in{number}[k]" for number in packs})
         if len(early) > len(packs):
             with self._each_element():
@@ -114,11 +161,11 @@ class BatchWriter:
     def _store(self, stores: Sequence[Store]) -> None:
         writer = self._writer
         if self._batch.packed:
-            with writer.block(""):
-                writer.locate(self._walk.axes, "first")
+            room = f"{self._walk.size} - ({self._walk.element})"
+            with self._each_run():
                 for place, store in enumerate(stores):
                     cell = writer.cell(store, self._steps[store.value].dtype)
-                    writer.line(f"store_pack(&{cell}, result{place}, {self._walk.size} - first);")
+                    writer.line(f"store_pack<{self._width}>(&{cell}, result{place} + k, {room});")
             return
         with self._each_element(), self._if_in_range():
             for place, store in enumerate(stores):

@@ -11,9 +11,12 @@ from duarray.backend import Apply, Kernel, Load, Position, Reduce, Store
 BLOCK = 256
 PACK_BYTES = 16
 COUNTER_BYTES, PARTIAL_BYTES = 1 << 16, 4 << 20
-PARTIAL_SLOT = 32  # the largest accumulator: a complex128 with its position
 MAX_SPLITS = 4096
-MAX_PARTIALS_PER_LANE = 32  # the last block adds them up while the rest of the card waits
+PARTIALS_PER_LANE = 16  # that one block adds up; the last does so while the rest of the card waits
+HELD_BYTES = 64  # of each value in a thread's registers, or twice that in a row that fills a block
+MAX_HELD_LOADS = 4
+MIN_CROSSWISE = 4
+ALWAYS = True
 MIN_ROWS_ACROSS = 16
 MAX_TRIPS = 64  # longer serial runs would lose accuracy to rounding
 UNROLL_BUDGET = 256  # cheap operations in one thread's batch; more only slows the compiler
@@ -33,6 +36,18 @@ class Rows(NamedTuple):
     lanes: int
     by_columns: bool  # whether neighbouring threads take neighbouring rows
     splits: int
+
+
+class Held(NamedTuple):
+    """A whole row in registers: each of `lanes` threads has `items`, in runs of adjacent ones."""
+
+    lanes: int
+    items: int
+    run: int
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.items, packed=self.run > 1)
 
 
 def accesses(kernel: Kernel) -> list[tuple[Load | Store, int]]:
@@ -59,12 +74,14 @@ def is_packable(access: Load | Store, axis: int, items: int) -> bool:
     return not any(s % items for other, s in enumerate(access.strides) if other != axis)
 
 
-def _most_items(kernel: Kernel) -> int:
+def _most_items(kernel: Kernel, axes: Sequence[int]) -> int:
+    """For a batch along `axes`."""
     main = set(kernel.outer + kernel.inner)
     cost = 1
     for step, varies in zip(kernel.steps, kernel.varies, strict=True):
-        repeats = math.prod([min(kernel.shape[axis], 16) for axis in varies - main])
-        cost += repeats * (step.op.cost if type(step) is Apply else type(step) is Load)
+        if not varies.isdisjoint(axes):
+            repeats = math.prod([min(kernel.shape[axis], 16) for axis in varies - main])
+            cost += repeats * (step.op.cost if type(step) is Apply else type(step) is Load)
     return _floor_power(max(UNROLL_BUDGET // cost, 1))
 
 
@@ -84,23 +101,34 @@ def axis_across_rows(kernel: Kernel, axes: Sequence[int], batch: Batch) -> int |
 def batch_across_rows(kernel: Kernel) -> Batch:
     """A thread's elements fill a 32-byte sector, if there are not too many of them."""
     widest = max([size for _, size in accesses(kernel)])
-    return Batch(min(max(2 * PACK_BYTES // widest, 2), 8, _most_items(kernel)), packed=False)
+    most = _most_items(kernel, kernel.outer + kernel.inner)
+    return Batch(min(max(2 * PACK_BYTES // widest, 2), 8, most), packed=False)
+
+
+def _moving(kernel: Kernel, axis: int) -> list[tuple[Load | Store, int]]:
+    return [
+        (access, size)
+        for access, size in accesses(kernel)
+        if access.strides[axis] and not getattr(access, "lookups", None)
+    ]
+
+
+def pack_width(kernel: Kernel, axes: Sequence[int], most: int = PACK_BYTES) -> int:
+    """How many adjacent elements along `axes` every load and store can take at once."""
+    moving = _moving(kernel, axes[-1])
+    items = min(PACK_BYTES // max([size for _, size in moving], default=PACK_BYTES), most)
+    whole_rows = len(axes) == 1 or kernel.shape[axes[-1]] % items == 0
+    return items if whole_rows and all(is_packable(a, axes[-1], items) for a, _ in moving) else 1
 
 
 def batch_for(kernel: Kernel, axes: Sequence[int]) -> Batch:
     if not axes:
         return Batch(1, packed=False)
-    most = _most_items(kernel)
-    moving = [
-        (access, size)
-        for access, size in accesses(kernel)
-        if access.strides[axes[-1]] and not getattr(access, "lookups", None)
-    ]
-    items = min(PACK_BYTES // max([size for _, size in moving], default=PACK_BYTES), most)
-    whole_rows = len(axes) == 1 or kernel.shape[axes[-1]] % items == 0
-    if items > 1 and whole_rows and all(is_packable(a, axes[-1], items) for a, _ in moving):
+    most = _most_items(kernel, axes)
+    if (items := pack_width(kernel, axes, most)) > 1:
         return Batch(items, packed=True)
-    return Batch(min(8 if len(moving) == 1 and kernel.inner else 4, most), packed=False)
+    is_lone = len(_moving(kernel, axes[-1])) == 1 and kernel.inner
+    return Batch(min(8 if is_lone else 4, most), packed=False)
 
 
 def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:
@@ -128,15 +156,72 @@ def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:
         )
     lanes = min(_floor_power(lanes), _ceiling_power(batches), BLOCK)
     rows = BLOCK // lanes
-    blocks, splits = -(-count // rows), 1
-    if kernel.splittable and blocks <= COUNTER_BYTES // 4:
-        room = PARTIAL_BYTES // (PARTIAL_SLOT * len(kernel.sweeps) * blocks * rows)
-        wanted = max(4 * resident_threads // (blocks * BLOCK), batches // (lanes * MAX_TRIPS))
-        wanted = min(
-            wanted, max(resident_threads // (blocks * BLOCK), MAX_PARTIALS_PER_LANE * lanes)
-        )
-        splits = max(1, min(wanted, batches // (4 * lanes), room, MAX_SPLITS))
+    blocks = -(-count // rows)
+    wanted = max(4 * resident_threads // (blocks * BLOCK), batches // (lanes * MAX_TRIPS))
+    splits = splits_for(kernel, blocks, rows, min(wanted, batches // (4 * lanes)))
     return Rows(rows, lanes, by_columns, splits)
+
+
+def splits_for(kernel: Kernel, blocks: int, rows: int, wanted: int) -> int:
+    """How many blocks may share each row, given the workspace in which their results meet."""
+    if not kernel.splittable:
+        return 1
+    # The levels of the tree above the first need a fifteenth as much again, and at most three.
+    partials = PARTIAL_BYTES // (partial_bytes(kernel) * len(kernel.sweeps) * blocks * rows)
+    counters = COUNTER_BYTES // (4 * blocks)
+    room = min(
+        partials - partials // PARTIALS_PER_LANE - 3, (counters - 3) * (PARTIALS_PER_LANE - 1)
+    )
+    return max(1, min(wanted, room, MAX_SPLITS))
+
+
+def partial_bytes(kernel: Kernel) -> int:
+    """Room for any of the kernel's totals. The largest is a complex128 with its position."""
+    steps = [kernel.steps[number] for number in kernel.sweeps]
+    plain = all(type(s) is Reduce and s.op.ufunc and s.dtype.kind != "c" for s in steps)
+    return 8 if plain else 32
+
+
+def held_row(kernel: Kernel, axes: Sequence[int], run: int) -> Held:
+    """The threads for one row along `axes`, however many that takes."""
+    length = math.prod([kernel.shape[axis] for axis in axes])
+    moving = [s.dtype.itemsize for n, s in enumerate(kernel.steps) if axes[-1] in kernel.varies[n]]
+    items = max(HELD_BYTES // max([4, *moving]), run)
+    if length > BLOCK * items:
+        items *= 2
+    elif length <= items and axes == kernel.inner:
+        items = run  # a thread that walked a row of its own would read memory badly
+    return Held(_ceiling_power(-(-length // items)), items, run)
+
+
+def held_between_sweeps(kernel: Kernel, batch: Batch, rows: Rows) -> Held | None:
+    """How a row that is swept several times can stay in registers, if it can."""
+    if kernel.splittable or rows.by_columns:
+        return None
+    held = held_row(kernel, kernel.inner, batch.items if batch.packed else 1)
+    loads = [s for s in kernel.steps if type(s) is Load and s.strides[kernel.inner[-1]]]
+    is_light = len(loads) <= MAX_HELD_LOADS and held.items <= 8 * _most_items(kernel, kernel.inner)
+    return held if is_light and held.lanes <= BLOCK else None
+
+
+def crossing_reductions(kernel: Kernel) -> list[int]:
+    """Reductions that give one value for each inner position, over as many as the outer axis."""
+    return [
+        number
+        for number, step in enumerate(kernel.steps)
+        if type(step) is Reduce
+        and kernel.varies[number] == set(kernel.inner)
+        and [kernel.shape[axis] for axis in step.axes] == [kernel.shape[kernel.outer[0]]]
+    ]
+
+
+def is_crosswise(kernel: Kernel, rows: Rows) -> bool:
+    """Whether the kernel folds the columns of a narrow matrix, which a block can take by rows."""
+    if not (len(kernel.outer) == len(kernel.inner) == 1 and kernel.splittable):
+        return False
+    width = kernel.shape[kernel.outer[0]]
+    is_light = rows.by_columns and _most_items(kernel, kernel.outer) >= 4 and ALWAYS
+    return MIN_CROSSWISE < width <= BLOCK and (is_light or bool(crossing_reductions(kernel)))
 
 
 def has_rows(kernel: Kernel) -> bool:

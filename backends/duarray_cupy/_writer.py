@@ -38,8 +38,9 @@ class Accumulator:
     """The running state of one reduction."""
 
     def __init__(self, number: int, step: Reduce, operand: DType, *, long: bool) -> None:
-        self.name, self.step, self._operand = f"total{number}", step, operand
+        self.name, self.number, self.step, self._operand = f"total{number}", number, step, operand
         self.finds_position = step.op.ufunc is None
+        self.per_element = False  # whether each element of a batch has a total of its own
         # A long float32 running total would drift far more than NumPy's pairwise sum.
         self.widened = long and step.op.ufunc is numpy.add and operand.char in "efF"
         self.element_type = value_type(operand)
@@ -59,6 +60,12 @@ class Accumulator:
             behind = self._spell(f"{first}.value", f"{second}.value")
             return f"better({first}, {second}, {behind}, {ahead})"
         return self._spell(first, second)
+
+    def across(self, name: str, lane_bits: str) -> str:
+        """The statement that merges the totals of the threads that differ in those bits."""
+        kind = self.type
+        merge = f"[]({kind} x, {kind} y) -> {kind} {{ return {self.merged('x', 'y')}; }}"
+        return f"{name} = across_lanes({name}, {lane_bits}, exchange, {merge});"
 
     def take(self, into: str, value: str) -> str:
         """The statement that folds one more element in."""
@@ -98,6 +105,10 @@ class Writer:
     def line(self, text: str) -> None:
         self.lines.append("    " * self._depth + text)
 
+    def write_lines(self, text: str) -> None:
+        for line in text.splitlines():
+            self.line(line)
+
     @contextlib.contextmanager
     def block(self, header: str, *, unroll: bool = False) -> Iterator[None]:
         if unroll:
@@ -115,6 +126,11 @@ class Writer:
         if (stem, owner) not in self._numbers:
             self._numbers[stem, owner] = self.parameters.number(stem, value, unsigned)
         return self._numbers[stem, owner]
+
+    def finish(self, total: Accumulator) -> None:
+        """Bring a complete reduction into scope."""
+        name = self.names[total.number] = f"v{total.number}"
+        self.line(f"const {value_type(total.step.dtype)} {name} = {total.result()};")
 
     def extent(self, axis: int) -> str:
         return self.number("extent", axis, self.kernel.shape[axis])

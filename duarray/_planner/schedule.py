@@ -35,6 +35,7 @@ MAX_SIBLING_SEARCH = 4
 SHORT_AXIS = 4
 MIN_ROWS, MAX_ROW_LENGTH = 128, 1 << 16
 TINY = 4096
+MAX_CROSSWISE = 256
 
 
 class Use(NamedTuple):
@@ -99,6 +100,7 @@ class Change(NamedTuple):
     unroll: frozenset[int] = frozenset()
     sweep: bool = False  # the node reduces over the inner axes
     repeated: bool = False  # a broadcast will compute it many times
+    crosswise: bool = False  # all outer positions share it, for each inner one
 
 
 def _moving_dimensions(out: Layout) -> list[int]:
@@ -170,6 +172,8 @@ class Schedule:
         per_row = free <= outer and not use.guarded
         row = self._estimates.row[node.number]
         change = Change()
+        if row and free and not use.guarded and self._is_crosswise(group, free, row):
+            return Change(crosswise=True)
         if per_row and group.inner and missing <= set(group.inner):
             second_sweep = missing and work.kind is REDUCE
             if second_sweep and not (row and self._has_rows(group, group.inner)):
@@ -199,6 +203,19 @@ class Schedule:
         source = node.reads[0].source
         streams = row is not None and not (source and self._estimates.expands(source))
         return change if math.prod(extents) <= SHORT_REDUCTION and not streams else None
+
+    def _is_crosswise(self, group: Group, free: frozenset[int], row: Shape) -> bool:
+        """Whether the kernel folds the columns of a narrow matrix, and a value comes from each row.
+
+        Backends take such a matrix by rows, so that it is read once for both reductions.
+        """
+        return (
+            tuple(free) == group.inner
+            and len(row) == len(free) == 1
+            and group.shape_of(group.outer) == row
+            and SHORT_AXIS < row[0] <= MAX_CROSSWISE
+            and not self._has_rows(group, group.inner)
+        )
 
     def _has_rows(self, group: Group, row_axes: tuple[int, ...]) -> bool:
         """Whether whole rows are a fair unit of work: many of them, each short and compact."""
@@ -286,7 +303,9 @@ class Schedule:
         if change.demote:
             group.outer, group.inner = group.outer[: -len(change.demote)], change.demote
         around, outer = use.around, frozenset(group.outer)
-        if not use.guarded and axes_of(at) <= outer:
+        if change.crosswise:
+            around = frozenset(group.inner)
+        elif not use.guarded and axes_of(at) <= outer:
             around &= outer.union(group.inner)  # it is computed ahead of any short loop
         placement = Placement(at)
         if node.work.kind is REDUCE:

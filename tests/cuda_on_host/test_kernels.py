@@ -8,6 +8,7 @@ import pytest
 import duarray
 import loops
 import programs
+import rows_and_columns
 from cuda_on_host.backend import CudaOnHost, why_unavailable
 from duarray._memory import devices
 from duarray._namespace.array import current_device
@@ -85,3 +86,18 @@ def test_a_row_is_swept_once_for_each_reduction():
         return e / e.sum(axis=1, keepdims=True)
 
     check(softmax, ulps=16)
+
+
+@pytest.mark.parametrize("place", range(len(rows_and_columns.SHAPES)))
+def test_rows_and_columns_together(place):
+    names = list(rows_and_columns.PROGRAMS)
+    for name in names[place % 2 :: 2]:
+        rows_and_columns.check_shape(name, rows_and_columns.SHAPES[place], "fd"[place // 2 % 2])
+
+
+@pytest.mark.parametrize("shape", [(200_000, 3), (60_000, 40), (2100, 300)], ids=str)
+def test_partial_results_meet_over_several_levels(shape, monkeypatch):
+    monkeypatch.setattr("cuda_on_host.backend.RESIDENT_THREADS", 100 * 256)
+    values = numpy.random.default_rng(0).integers(-99, 99, shape).astype("float32")
+    for _ in range(2):  # the first must leave the counters at zero
+        check(lambda np: [(x.sum(0), x.argmax(0)) for x in [np.array(values)]])

@@ -72,13 +72,13 @@ template <class Index> Index wrapped(long long index, Index extent) {
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T item[N]; };
 
 // An aligned pack never leaves its allocation, even where the array ends inside it.
-template <class V, class T, int N> void load_pack(V (&values)[N], const T* from) {
+template <int N, class V, class T> void load_pack(V* values, const T* from) {
     const Pack<T, N> pack = *(const Pack<T, N>*)from;
 #pragma unroll
     for (int k = 0; k < N; ++k) values[k] = value_of(pack.item[k]);
 }
 
-template <class V, class T, int N, class Index> void store_pack(T* to, const V (&values)[N], Index room) {
+template <int N, class V, class T, class Index> void store_pack(T* to, const V* values, Index room) {
     if (room >= N) {
         Pack<T, N> pack;
 #pragma unroll

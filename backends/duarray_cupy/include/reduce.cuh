@@ -80,11 +80,11 @@ template <class T, class Merge> T across_lanes(T value, unsigned lane_bits, Slot
     return value;
 }
 
-// True in the one block of this column of the grid that finishes last. It leaves the counter at 0.
-inline bool is_last_block(unsigned* counter) {
+// True in the one of so many blocks that comes here last. It leaves their counter at 0.
+inline bool is_last_block(unsigned* counter, unsigned blocks) {
     __threadfence();
     __syncthreads();
-    const bool last = threadIdx.x == 0 && atomicInc(counter, gridDim.y - 1) == gridDim.y - 1;
+    const bool last = threadIdx.x == 0 && atomicInc(counter, blocks - 1) == blocks - 1;
     const bool verdict = __syncthreads_or(last);
     __threadfence();
     return verdict;
