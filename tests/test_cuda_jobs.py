@@ -50,6 +50,7 @@ JOBS = [
         for name in ("read_pivots", "householder")
         for kind in ("double", "complex<double>")
     ],
+    *[Job("spectra", "make_hermitian", (f"complex<{kind}>",)) for kind in ("float", "double")],
     *[Job("pcg64", "unit_draws", (kind,)) for kind in ("float", "double")],
 ]
 

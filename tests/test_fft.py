@@ -1,5 +1,6 @@
 """Fourier transforms."""
 
+import numpy
 import pytest
 
 import duarray
@@ -96,3 +97,17 @@ def test_transforms_agree_wherever_they_run(mode):
 def test_importing_loads_neither_fft_nor_random():
     code = "import sys, duarray; print({'numpy.fft', 'numpy.random'} & set(sys.modules))"
     assert run_python(code).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "sizes", [(6, 8), (5, 7), (1, 4), (4, 1), (3, 2), (4, 3, 6), (2, 5, 3)], ids=str
+)
+def test_an_inverse_real_transform_of_a_spectrum_that_no_real_signal_has(device, sizes):
+    shape = (2, *sizes[:-1], sizes[-1] // 2 + 1)
+    spectra = numpy.random.default_rng(0).random((*shape, 2)).view(complex)[..., 0].copy()
+
+    def program(np):
+        given = np.array(spectra)
+        return np.fft.irfftn(given, sizes, range(1, len(shape))) + 1, given
+
+    check(program, rtol=1e-12)

@@ -18,7 +18,7 @@ namespace duarray {
 
 using index_t = ${index_type};
 
-extern "C" __global__ void __launch_bounds__(${block}) ${name}(
+extern "C" __global__ void __launch_bounds__(${block}${extra}) ${name}(
 ${parameters}
 ) {
 ${body}
@@ -26,6 +26,9 @@ ${body}
 
 }
 """)
+
+
+EXTRA = [""]
 
 
 class Source(NamedTuple):
@@ -52,6 +55,7 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
         includes="".join([f'#include "{header}.cuh"\n' for header in headers]),
         index_type="int" if writer.narrow else "long long",
         block=BLOCK,
+        extra=EXTRA[0],
         name=name,
         parameters="    " + ",\n    ".join(lines),
         body="\n".join(writer.lines),

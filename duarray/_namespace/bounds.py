@@ -10,6 +10,8 @@ from duarray._namespace import operands, reading, reductions
 from duarray._namespace.array import duarray
 from duarray._tape import tape
 
+_LIMITS = {char: (numpy.iinfo(char).min, numpy.iinfo(char).max) for char in "bBhHiIlLqQ"}
+
 
 def signed(index: Any) -> Any:
     """NumPy indexes with int64, in which the largest uint64 values are negative."""
@@ -18,8 +20,7 @@ def signed(index: Any) -> Any:
 
 def is_known_within(index: duarray, low: int, high: int) -> bool:
     """Whether low <= index < high, as far as can be told without looking at the values."""
-    limits = numpy.iinfo(index.dtype)
-    least, greatest = _remembered(index) or (limits.min, limits.max)
+    least, greatest = _remembered(index) or _LIMITS[index.dtype.char]
     return not index.size or (low <= least and greatest < high)
 
 

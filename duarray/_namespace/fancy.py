@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from duarray._memory.layout import Shape, is_numeric
-from duarray._namespace import elementwise, gather, nearby, operands, routines, scatter
+from duarray._namespace import bounds, elementwise, gather, nearby, operands, routines, scatter
 from duarray._namespace.array import (
     MIN_SIZE,
     NUMBERS,
@@ -19,8 +20,9 @@ from duarray._namespace.array import (
     stand_in,
     wrap,
 )
-from duarray._namespace.index_keys import Index, Key, Selection
+from duarray._namespace.index_keys import MAX_DIMENSIONS, Index, Key, Selection
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
+from duarray._namespace.replay import Replayed
 from duarray._tape import tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
@@ -37,7 +39,30 @@ def _small_host_key(array: duarray, given: Any) -> tuple[Any, ...] | None:
     return tuple(reals) if picked < MIN_SIZE and is_numeric(array.dtype) else None
 
 
-@implements("ndarray.__getitem__", when=may_grow)
+@Replayed
+def _rows_at(array: Any, index: Any) -> Any:
+    return gather.gather(Selection(array, [Index(index, 0, None)], 0))
+
+
+def _quick_get(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """`x[index]` for one large array of integers, which needs no key taken apart."""
+    array, index = args
+    if not (type(index) is duarray and array._plain is None is index._plain):
+        return None
+    own, picks = array._layout, index._layout
+    if picks.dtype.char not in "bBhHiIlq" or picks.size < max(MIN_SIZE, 2) or not own.size:
+        return None
+    if not 0 < len(own.shape) <= MAX_DIMENSIONS - len(picks.shape):
+        return None
+    try:
+        gather.require_deferral(array, [index], picks.size * own.size // own.shape[0])
+    except OnHost:
+        return None
+    bounds.check(index, 0, own.shape[0])
+    return _rows_at.again(args, kwargs, learning=True)
+
+
+@implements("ndarray.__getitem__", when=may_grow, quick=_quick_get)
 def get(array: Any, given: Any) -> Any:
     if (reals := _small_host_key(array, given)) is not None:
         real = nearby.window(array) if array._plain is None else array._plain

@@ -26,11 +26,14 @@ def _unscaled(kind: str, a: Any, sizes: Sequence[int], axes: Sequence[int]) -> A
     order = [axis for axis in range(a.ndim) if axis not in axes] + list(axes)
     work = max(a.size, math.prod(sizes)) * math.prod(sizes).bit_length()
     trailing, norm = tuple(range(-len(axes), 0)), "forward" if kind[0] == "i" else "backward"
-    result = routines.call(f"fft.{kind}n", [a.transpose(order), tuple(sizes), trailing, norm], work)
-    return result.transpose([order.index(axis) for axis in range(a.ndim)])
+    in_order = order == sorted(order)
+    source = a if in_order else a.transpose(order)
+    result = routines.call(f"fft.{kind}n", [source, tuple(sizes), trailing, norm], work)
+    return result if in_order else result.transpose([order.index(axis) for axis in range(a.ndim)])
 
 
-def _scale(kind: str, norm: Any, sizes: Sequence[int], dtype: DType) -> float:
+@functools.lru_cache(256)
+def _scale(kind: str, norm: Any, sizes: tuple[int, ...], dtype: DType) -> float:
     """NumPy rounds the factor of its first transform to the input's precision, even float16."""
     if norm != "ortho" and (norm == "forward") == (kind[0] == "i"):
         return 1.0
@@ -62,12 +65,8 @@ def _transform(kind: str, a: Any, sizes: list[Any], axes: list[int], norm: Any, 
         dtype = real if len(axes) == 1 else numpy.dtype(dtype.char.lower())
     check_out(out, tuple(shape), dtype)
     source = a.astype(numpy.float32) if a.dtype.char == "e" else a
-    if kind == "irfft" and len(axes) > 1:
-        source = _unscaled("ifft", source, sizes[:-1], axes[:-1])
-        result = _unscaled(kind, source, sizes[-1:], axes[-1:])
-    else:
-        result = _unscaled(kind, source, sizes, axes)
-    scale = _scale(kind, norm, sizes, real)
+    result = _unscaled(kind, source, sizes, axes)
+    scale = _scale(kind, norm, tuple(sizes), real)
     if scale != 1:
         result = result * scale
     if out is not None:

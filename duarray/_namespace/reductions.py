@@ -17,6 +17,7 @@ from duarray._namespace import elementwise, operands, reading, running_totals
 from duarray._namespace.array import duarray, managed
 from duarray._namespace.offloading import np
 from duarray._namespace.registry import OnHost, implements
+from duarray._namespace.replay import Replayed
 from duarray._planner.signature import REDUCE, Work
 from duarray._tape import record
 from duarray.backend import DeclinedError, Op
@@ -53,6 +54,12 @@ def _record(op: Op, array: duarray, axes: tuple[int, ...], loop: DType, result: 
 
 def fold(ufunc: numpy.ufunc, array: duarray) -> duarray:
     """A deferred reduction of a whole array that is not empty, in its own dtype."""
+    kept: duarray = _fold.again((array, ufunc), {}, learning=True)
+    return kept
+
+
+@Replayed
+def _fold(array: duarray, ufunc: numpy.ufunc) -> duarray:
     return _record(ROWS[ufunc][0], array, tuple(range(array.ndim)), array.dtype, array.dtype)
 
 

@@ -29,7 +29,7 @@ REPLAYED_METHODS = "mean clip astype copy reshape ravel flatten transpose swapax
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
 MAX_RECORDINGS, MAX_ENTRIES = 4096, 48
 
-_BY_VALUE = frozenset([int, bool, str, type(None), type])
+_BY_VALUE = frozenset([int, bool, str, type(None), type, numpy.ufunc])
 
 
 class Recording(NamedTuple):

@@ -53,6 +53,7 @@ class Node:
         self.number = 0
         self.readers: list[Read] = []
         self.pinned = False  # something needs it in memory
+        self.is_detour = False  # a store's value, pinned only to keep it from a race
         self.depth = 0  # how many windows lie under it, itself included
 
     def sources(self) -> Iterator[Node]:
@@ -131,7 +132,7 @@ class Dataflow:
             self._add_window(node, frame, *box)
         elif clashes:
             value = self._divert(node)
-            value.pinned = True
+            value.pinned = value.is_detour = True
             work = Work(MAP, CAST, node.out.shape, (), (node.out.dtype,), node.out.dtype)
             read = self._read(value.buffer, value.out)
             self._add(Node(work, node.signature, node.entry, node.buffer, node.out, [read]))

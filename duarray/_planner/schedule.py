@@ -250,10 +250,12 @@ class Schedule:
 
     def _store(self, node: Node, uses: dict[tuple[Group, Coordinates], Use]) -> None:
         group, at, change = self._join(node, uses) or self._open(node)
-        self.home[node] = group
-        group.stored.append((node, at))
         group.family |= self._estimates.family[node.number]
-        self._stores[node.buffer].append((group, node, at))
+        # A detour that can share its reader's kernel was not needed after all.
+        if not (node.is_detour and uses.keys() == {(group, at)}):
+            self.home[node] = group
+            group.stored.append((node, at))
+            self._stores[node.buffer].append((group, node, at))
         self._place(node, group, at, self._stored_use(group, at, uses), change)
 
     def _stored_use(

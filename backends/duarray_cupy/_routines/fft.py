@@ -2,57 +2,94 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import cupy
 import numpy
+from cupy.cuda import runtime
 
 from duarray_cupy._gpu import Gpu
+from duarray_cupy._parameters import stored_type
+from duarray_cupy._routines.handwritten import Job
 from duarray_cupy._routines.packing import check_library_limit, packed
 from duarray_cupy._routines.table import routine
 
 ALIGNMENT = 16
+FORWARD, INVERSE = -1, 1
+# cufftType, by the letters of the input and the output.
+TYPES = {"fF": 0x2A, "Ff": 0x2C, "FF": 0x29, "dD": 0x6A, "Dd": 0x6C, "DD": 0x69}
+
+Sizes = tuple[int, ...]
 
 
-def _batch_of(gpu: Gpu, a: Any, dtype: Any, sizes: tuple[int, ...], *, copy: bool = False) -> Any:
-    """The input cropped or padded to `sizes`, and contiguous, with one batch axis."""
+@functools.cache
+def _complex_char(char: str) -> str:
+    return numpy.result_type(char, 1j).char
+
+
+def _halved(sizes: Sizes) -> Sizes:
+    return *sizes[:-1], sizes[-1] // 2 + 1
+
+
+def _fitted(gpu: Gpu, a: Any, char: str, sizes: Sizes) -> Any:
+    """The input cropped or padded to `sizes`, and contiguous."""
     shape = a.shape[: -len(sizes)] + sizes
     check_library_limit(math.prod(shape))
-    fits = a.shape == shape and a.dtype == dtype and a.flags.c_contiguous
-    if copy or not fits or a.data.ptr % ALIGNMENT:
-        a = packed(gpu, a, dtype, shape)
-    return cupy.ndarray((a.size // math.prod(sizes), *sizes), dtype, a.data)  # views get copied
+    fits = a.shape == shape and a.dtype.char == char and a.flags.c_contiguous
+    return a if fits and not a.data.ptr % ALIGNMENT else packed(gpu, a, numpy.dtype(char), shape)
 
 
-def _transform(name: str, a: Any, batch: Any, sizes: tuple[int, ...], norm: str) -> Any:
-    result = getattr(cupy.fft, name)(batch, sizes, tuple(range(1, batch.ndim)), norm)
-    return result.reshape(a.shape[: -len(sizes)] + result.shape[1:])
+def _plan(gpu: Gpu, kind: int, sizes: Sizes, given: Sizes, made: Sizes, count: int) -> Any:
+    """A plan has a workspace, so streams do not share one."""
+    cache, key = cupy.fft.config.get_plan_cache(), ("duarray", gpu.stream, kind, sizes, count)
+    plan = cache.get(key)
+    if plan is None:
+        from cupy.cuda import cufft  # slow to load, and many programs never need it
+
+        if len(sizes) == 1:
+            plan = cufft.Plan1d(sizes[0], kind, count)
+        else:
+            layouts = given, 1, math.prod(given), made, 1, math.prod(made)
+            plan = cufft.PlanNd(sizes, *layouts, kind, count, "C", len(sizes), made[-1])
+        cache[key] = plan
+    return plan
 
 
-@routine("fft.fftn")
-def fftn(gpu: Gpu, a: Any, s: tuple[int, ...], axes: Any, norm: str) -> Any:
-    return _transform("fftn", a, _batch_of(gpu, a, numpy.result_type(a.dtype, 1j), s), s, norm)
+def _transform(gpu: Gpu, a: Any, sizes: Sizes, made: Sizes, char: str, direction: int) -> Any:
+    batch, given = a.shape[: -len(sizes)], a.shape[-len(sizes) :]
+    check_library_limit(math.prod(batch + made))
+    plan = _plan(gpu, TYPES[a.dtype.char + char], sizes, given, made, math.prod(batch))
+    result = cupy.ndarray(batch + made, char)
+    plan.fft(a, result, direction)
+    return result
 
 
-@routine("fft.ifftn")
-def ifftn(gpu: Gpu, a: Any, s: tuple[int, ...], axes: Any, norm: str) -> Any:
-    return _transform("ifftn", a, _batch_of(gpu, a, numpy.result_type(a.dtype, 1j), s), s, norm)
+def _complex_transform(direction: int, gpu: Gpu, a: Any, s: Sizes, axes: Any, norm: str) -> Any:
+    char = _complex_char(a.dtype.char)
+    return _transform(gpu, _fitted(gpu, a, char, s), s, s, char, direction)
+
+
+routine("fft.fftn")(functools.partial(_complex_transform, FORWARD))
+routine("fft.ifftn")(functools.partial(_complex_transform, INVERSE))
 
 
 @routine("fft.rfftn")
-def rfftn(gpu: Gpu, a: Any, s: tuple[int, ...], axes: Any, norm: str) -> Any:
-    dtype = numpy.dtype(numpy.result_type(a.dtype, 1j).char.lower())
-    return _transform("rfftn", a, _batch_of(gpu, a, dtype, s), s, norm)
+def rfftn(gpu: Gpu, a: Any, s: Sizes, axes: Any, norm: str) -> Any:
+    char = _complex_char(a.dtype.char)
+    return _transform(gpu, _fitted(gpu, a, char.lower(), s), s, _halved(s), char, FORWARD)
 
 
 @routine("fft.irfftn")
-def irfftn(gpu: Gpu, a: Any, s: tuple[int], axes: Any, norm: str) -> Any:
-    """Over one axis only: over more, cuFFT needs a symmetry that NumPy does not."""
-    (n,) = s
-    batch = _batch_of(gpu, a, numpy.result_type(a.dtype, 1j), (n // 2 + 1,), copy=True)
-    # NumPy ignores the imaginary parts that a real signal cannot have, and cuFFT may not.
-    batch.imag[:, 0] = 0
-    if n % 2 == 0:
-        batch.imag[:, -1] = 0
-    return _transform("irfftn", a, batch, s, norm)
+def irfftn(gpu: Gpu, a: Any, s: Sizes, axes: Any, norm: str) -> Any:
+    char, half = _complex_char(a.dtype.char), _halved(s)
+    spectra = _fitted(gpu, a, char, half)
+    if spectra is a:  # cuFFT destroys this input
+        spectra = cupy.ndarray(a.shape, a.dtype)
+        to, source = spectra.data.ptr, a.data.ptr
+        runtime.memcpyAsync(to, source, a.nbytes, runtime.memcpyDeviceToDevice, gpu.stream)
+    job = Job("spectra", "make_hermitian", (stored_type(spectra.dtype),))
+    fields = [spectra, spectra.size // math.prod(half), *(1, 1, *half)[-3:], s[-1] % 2 == 0]
+    job.launch(gpu, 2 * spectra.size // half[-1], *fields)
+    return _transform(gpu, spectra, s, s, char.lower(), INVERSE)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cupy
@@ -22,7 +23,13 @@ from duarray_cupy._routines.table import routine
 TILE = 16
 MIN_SHARE = 1024  # of the inner axis, for one block of an exact product
 AS_IS, TRANSPOSED = 0, 1  # cublasOperation_t
+MAX_KNOWN_PRODUCTS = 1024
 
+Numbers = tuple[int, ...]
+Product = Callable[[Any, Any], Any]
+
+_direct_products: dict[tuple[Any, ...], Product] = {}
+"""For operands that need no copy, by their dtypes, shapes and strides."""
 _ONE_AND_ZERO = {char: numpy.array([1, 0], char) for char in BLAS_PREFIX}
 _FACTORS = {
     char: (pair.ctypes.data, pair.ctypes.data + pair.itemsize)
@@ -86,6 +93,9 @@ def _operand(gpu: Gpu, array: Any, dtype: Any, batch: tuple[int, ...]) -> Stack:
 
 @routine("matmul")
 def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
+    key = a.dtype, a.shape, a.strides, b.dtype, b.shape, b.strides
+    if (known := _direct_products.get(key)) is not None:
+        return known(a, b)
     dtype = a.dtype if a.dtype == b.dtype else numpy.promote_types(a.dtype, b.dtype)
     batch = numpy.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if max(a.ndim, b.ndim) > 2 else ()
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
@@ -97,37 +107,57 @@ def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
         tall = left._replace(rows=count * left.rows)
         if tall.for_blas():
             left, count = tall, 1
-    multiply = _exact_product if loop.kind in "biu" else _blas_product
-    return converted(gpu, multiply(gpu, left, right, count, shape), dtype)
+    if loop.kind in "biu":
+        return converted(gpu, _exact_product(gpu, left, right, count, shape), dtype)
+    product = _blas_product(left, right, count, shape)
+    if left.array.data.ptr == a.data.ptr and right.array.data.ptr == b.data.ptr:
+        if len(_direct_products) >= MAX_KNOWN_PRODUCTS:
+            _direct_products.clear()
+        _direct_products[key] = product
+    return converted(gpu, product(left.array, right.array), dtype)
 
 
-def _blas_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:
+def _blas_product(a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Product:
+    """What multiplies any two arrays that lie in memory as these do."""
     from cupy_backends.cuda.libs import cublas  # slow to load, and many programs never need it
 
     check_library_limit(count, a.rows, a.columns, b.columns)
-    result = cupy.empty(shape, a.array.dtype)
-    prefix, (one, zero) = BLAS_PREFIX[result.dtype.char], _FACTORS[result.dtype.char]
-    handle, out = cupy.cuda.device.get_cublas_handle(), result.data.ptr
-    if count == 1 and a.rows == 1:
+    dtype = a.array.dtype
+    one, zero = _FACTORS[dtype.char]
+    is_swapped = count == 1 and a.rows == 1
+    if is_swapped:
         a, b = b.transposed(), a.transposed()
     a_form, b_form = a.for_blas(), b.for_blas()
     assert a_form is not None and b_form is not None
-    first, second = (b.array.data.ptr, b_form[1]), (a.array.data.ptr, a_form[1])
     # Column-major code makes a row-major product as the transposes' product in the other order.
-    problem = (handle, b_form[0], a_form[0], b.columns, a.rows, a.columns, one)
+    problem: Numbers = b_form[0], a_form[0], b.columns, a.rows, a.columns, one
+    steps: tuple[Numbers, Numbers, Numbers]  # of the first operand, the second and the result
     if count > 1:
-        operands = (*first, b.batch_step, *second, a.batch_step)
-        getattr(cublas, f"{prefix}gemmStridedBatched")(
-            *problem, *operands, zero, out, b.columns, a.rows * b.columns, count
+        name = "gemmStridedBatched"
+        steps = (
+            (b_form[1], b.batch_step),
+            (a_form[1], a.batch_step),
+            (b.columns, a.rows * b.columns, count),
         )
     elif b.columns > 1:
-        getattr(cublas, f"{prefix}gemm")(*problem, *first, *second, zero, out, b.columns)
+        name, steps = "gemm", ((b_form[1],), (a_form[1],), (b.columns,))
     else:
         by_rows = a_form[0] == AS_IS
-        matrix = (TRANSPOSED, a.columns, a.rows) if by_rows else (AS_IS, a.rows, a.columns)
-        vector = (first[0], b.row_step if b.rows > 1 else 1)
-        getattr(cublas, f"{prefix}gemv")(handle, *matrix, one, *second, *vector, zero, out, 1)
-    return result
+        problem = (
+            (TRANSPOSED, a.columns, a.rows, one) if by_rows else (AS_IS, a.rows, a.columns, one)
+        )
+        name, steps = "gemv", ((a_form[1],), (b.row_step if b.rows > 1 else 1,), (1,))
+    function = getattr(cublas, BLAS_PREFIX[dtype.char] + name)
+    left_first = is_swapped != (name == "gemv")
+
+    def product(left: Any, right: Any) -> Any:
+        first, second = (left, right) if left_first else (right, left)
+        result, handle = cupy.ndarray(shape, dtype), cupy.cuda.device.get_cublas_handle()
+        operands = first.data.ptr, *steps[0], second.data.ptr, *steps[1]
+        function(handle, *problem, *operands, zero, result.data.ptr, *steps[2])
+        return result
+
+    return product
 
 
 def _exact_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:
