@@ -12,7 +12,6 @@ from duarray_cupy._batch import BatchWriter, Walk
 from duarray_cupy._geometry import BLOCK, MAX_TRIPS, Rows
 from duarray_cupy._writer import Accumulator, Writer
 
-WAVES = 2
 MIN_TRIPS = 8  # rows for each thread, to pay for the meeting of its totals with the others'
 
 
@@ -23,10 +22,10 @@ class Crosswise:
         self._crossing = _geometry.crossing_reductions(kernel)
         self._axes = {self._across, *[self._reduction(n).axes[0] for n in self._crossing]}
         run = min([_geometry.pack_width(kernel, (axis,)) for axis in self._axes])
-        self._held = held = _geometry.held_row(kernel, kernel.outer, run)
+        self.held = held = _geometry.held_row(kernel, kernel.outer, run)
         columns = 1 << (kernel.shape[self._across] - 1).bit_length()
         trips = kernel.shape[self._down] * held.lanes // BLOCK
-        wanted = min(max(WAVES * resident_threads // BLOCK, trips // MAX_TRIPS), trips // MIN_TRIPS)
+        wanted = min(max(resident_threads // BLOCK, trips // MAX_TRIPS), trips // MIN_TRIPS)
         splits = _geometry.splits_for(kernel, 1, columns, wanted)
         self.rows = Rows(columns, BLOCK // columns, by_columns=True, splits=splits)
         """How the block's threads stand for columns once the sweep is over."""
@@ -38,7 +37,7 @@ class Crosswise:
 
     def write(self, stores: list[Store], totals: list[Accumulator]) -> None:
         """Leaves the block's share of each column in the totals of that column's lanes."""
-        writer, held = self._writer, self._held
+        writer, held = self._writer, self.held
         height = writer.extent(self._down)
         with writer.block(""):
             writer.line(f"const index_t team = {writer.number('team', None, held.lanes)};")
@@ -61,10 +60,10 @@ class Crosswise:
                 self._hand_over(total)
 
     def _batch(self, axis: int) -> BatchWriter:
-        return BatchWriter(self._writer, self._held.batch, self._walk(axis))
+        return BatchWriter(self._writer, self.held.batch, self._walk(axis))
 
     def _walk(self, axis: int) -> Walk:
-        run = self._held.run
+        run = self.held.run
         return Walk((axis,), f"(team * {run})", self._writer.extent(self._across), run)
 
     def _along_row(self) -> None:
@@ -92,8 +91,8 @@ class Crosswise:
 
     def _hand_over(self, total: Accumulator) -> None:
         """Each column's lanes collect the totals that the teams have for it."""
-        writer, run, cells = self._writer, self._held.run, f"(({total.type}*)exchange)"
-        with writer.block(f"for (int k = 0; k < {self._held.items}; ++k)", unroll=True):
+        writer, run, cells = self._writer, self.held.run, f"(({total.type}*)exchange)"
+        with writer.block(f"for (int k = 0; k < {self.held.items}; ++k)", unroll=True):
             writer.line(f"{cells}[threadIdx.x] = {total.name}_each[k];")
             writer.line("__syncthreads();")
             writer.line("#pragma unroll 1")

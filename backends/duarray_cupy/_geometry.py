@@ -16,7 +16,7 @@ PARTIALS_PER_LANE = 16  # that one block adds up; the last does so while the res
 HELD_BYTES = 64  # of each value in a thread's registers, or twice that in a row that fills a block
 MAX_HELD_LOADS = 4
 MIN_CROSSWISE = 4
-ALWAYS = True
+CHEAP_TO_REPEAT = 6  # operations for each row that every column's thread may as well do
 MIN_ROWS_ACROSS = 16
 MAX_TRIPS = 64  # longer serial runs would lose accuracy to rounding
 UNROLL_BUDGET = 256  # cheap operations in one thread's batch; more only slows the compiler
@@ -44,6 +44,7 @@ class Held(NamedTuple):
     lanes: int
     items: int
     run: int
+    blocks: int  # that should fit a multiprocessor's registers; the compiler would settle for fewer
 
     @property
     def batch(self) -> Batch:
@@ -187,11 +188,12 @@ def held_row(kernel: Kernel, axes: Sequence[int], run: int) -> Held:
     length = math.prod([kernel.shape[axis] for axis in axes])
     moving = [s.dtype.itemsize for n, s in enumerate(kernel.steps) if axes[-1] in kernel.varies[n]]
     items = max(HELD_BYTES // max([4, *moving]), run)
-    if length > BLOCK * items:
+    is_long = length > BLOCK * items
+    if is_long:
         items *= 2
     elif length <= items and axes == kernel.inner:
-        items = run  # a thread that walked a row of its own would read memory badly
-    return Held(_ceiling_power(-(-length // items)), items, run)
+        items = max(run, 4)  # a thread that walked a row of its own would read memory badly
+    return Held(_ceiling_power(-(-length // items)), items, run, 2 if is_long else 4)
 
 
 def held_between_sweeps(kernel: Kernel, batch: Batch, rows: Rows) -> Held | None:
@@ -216,12 +218,18 @@ def crossing_reductions(kernel: Kernel) -> list[int]:
 
 
 def is_crosswise(kernel: Kernel, rows: Rows) -> bool:
-    """Whether the kernel folds the columns of a narrow matrix, which a block can take by rows."""
+    """Whether the kernel folds the columns of a narrow matrix, and is better taken by rows."""
     if not (len(kernel.outer) == len(kernel.inner) == 1 and kernel.splittable):
         return False
-    width = kernel.shape[kernel.outer[0]]
-    is_light = rows.by_columns and _most_items(kernel, kernel.outer) >= 4 and ALWAYS
-    return MIN_CROSSWISE < width <= BLOCK and (is_light or bool(crossing_reductions(kernel)))
+    per_row = [
+        step.op.cost
+        for step, varies in zip(kernel.steps, kernel.varies, strict=True)
+        if type(step) is Apply and varies == set(kernel.inner)
+    ]
+    shares_work = crossing_reductions(kernel) or (
+        rows.by_columns and sum(per_row) > CHEAP_TO_REPEAT
+    )
+    return MIN_CROSSWISE < kernel.shape[kernel.outer[0]] <= BLOCK and bool(shares_work)
 
 
 def has_rows(kernel: Kernel) -> bool:

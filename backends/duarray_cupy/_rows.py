@@ -53,7 +53,8 @@ class RowKernel:
             self._rows = Rows(BLOCK // held.lanes, held.lanes, by_columns=False, splits=1)
         elif _geometry.is_crosswise(kernel, rows):
             self._crosswise = Crosswise(writer, resident_threads)
-            self._rows = self._crosswise.rows
+            self._rows, held = self._crosswise.rows, self._crosswise.held
+        self.bounds = f"{BLOCK}, {held.blocks}" if held else str(BLOCK)
 
     def write(self) -> tuple[int, int]:
         writer, kernel, rows = self._writer, self._kernel, self._rows

@@ -18,7 +18,7 @@ namespace duarray {
 
 using index_t = ${index_type};
 
-extern "C" __global__ void __launch_bounds__(${block}${extra}) ${name}(
+extern "C" __global__ void __launch_bounds__(${bounds}) ${name}(
 ${parameters}
 ) {
 ${body}
@@ -26,9 +26,6 @@ ${body}
 
 }
 """)
-
-
-EXTRA = [""]
 
 
 class Source(NamedTuple):
@@ -42,9 +39,10 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
     """`resident_threads` is how many threads the GPU runs at once."""
     writer = Writer(kernel)
     if _geometry.has_rows(kernel):
-        grid = RowKernel(writer, resident_threads).write()
+        by_rows = RowKernel(writer, resident_threads)
+        grid, bounds = by_rows.write(), by_rows.bounds
     else:
-        grid = _elementwise.write(writer), 1
+        grid, bounds = (_elementwise.write(writer), 1), str(BLOCK)
     ops = dict.fromkeys(s.op.name for s in kernel.steps if type(s) is Apply or type(s) is Reduce)
     name = "_".join(["fused", *list(ops)[:4]])
     is_complex = any(step.dtype.kind == "c" for step in kernel.steps)
@@ -54,8 +52,7 @@ def generate(kernel: Kernel, resident_threads: int) -> Source:
     text = KERNEL.substitute(
         includes="".join([f'#include "{header}.cuh"\n' for header in headers]),
         index_type="int" if writer.narrow else "long long",
-        block=BLOCK,
-        extra=EXTRA[0],
+        bounds=bounds,
         name=name,
         parameters="    " + ",\n    ".join(lines),
         body="\n".join(writer.lines),
