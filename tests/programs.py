@@ -10,18 +10,28 @@ import warnings
 import numpy
 
 import duarray
-from duarray_numpy import _tiling
+from duarray._namespace import gather, products
+from duarray._planner import postpone, schedule
+from duarray_numpy import _rewriting, _tiling
 from oracle import assert_same_outcome, outcome
 
 DTYPES = ["int64", "int64", "float64", "float64", "int32", "float32", "uint8", "float16", "bool"]
 EXTENTS = [1, 2, 3, 3, 4, 5, 6, 8, 12, 17]
 MAX_SIZE = 6000
 # Small arrays then meet every tile edge, and an in-place race shows on the host too.
-TINY_TILES = [
+FOLDS = "sum", "max"
+TINY_THRESHOLDS = [
     (_tiling, "TILE_BYTES", 256),
     (_tiling, "MANY_THREADS_TILE_BYTES", 256),
     (_tiling, "MAX_COLUMNS", 4),
     (_tiling, "MIN_RUN", 3),
+    (_tiling, "MIN_THREADED_CALL", 0),
+    (_rewriting, "MIN_UNROLLED_SIZE", 4),
+    (schedule, "TINY", 16),
+    (schedule, "MIN_ROWS", 10),
+    (postpone, "LONG_PASS", 16),
+    (products, "MIN_FUSED_ON_HOST", 16),
+    (gather, "LONG_INDEX", 8),
 ]
 
 
@@ -177,6 +187,22 @@ class Writer:
         fold = self.random.choice(["max", "min", "any"] + ["sum"] * 4 * (value.dtype.kind != "f"))
         self.define(f"{source}.{fold}(axis={axes}, keepdims={self.random.random() < 0.5}) + 0")
 
+    def multiply(self):
+        """Float sums, of whole numbers so small that any order of adding gives the same bits."""
+        random, source = self.random, self.view(self.name())
+        shape, dtype = self.value(source).shape, random.choice(["float32", "float64"])
+        if len(shape) != 2 or not all(shape):
+            return
+        self.emit(f"m = np.where({source} > {self.number()}, 2, -1).astype('{dtype}')")
+        if random.random() < 0.5:
+            self.emit(random.choice(["sync()", "send(m)"]))
+        row, column = (f"(np.arange({n}, dtype='{dtype}') % 3)" for n in shape[::-1])
+        options = [f"m @ {row}", f"{column} @ m", f"m.T @ (m @ {row} % 5 - {column})"]
+        options += [f"(m * (m.{fold}(axis=1, keepdims=True) % 4)).sum(axis=0)" for fold in FOLDS]
+        options += [f"(m * {row}).sum(axis=1)", "(m * m[::-1]).sum(axis=1)", "m.sum(axis=0)"]
+        options += ["m - m.sum(axis=1, keepdims=True)", "m[0] * np.dot(m[:, 0], m[:, -1])"]
+        self.define(f"({random.choice(options)}) + 0")
+
     def join(self):
         first = self.view(self.name())
         parts = [first] + [self.expression(first, 1) for _ in range(self.random.randint(1, 3))]
@@ -238,6 +264,7 @@ def generate(random):
         writer.create: 2,
         writer.compute: 8,
         writer.reduce: 2,
+        writer.multiply: 2,
         writer.join: 1,
         writer.store: 9,
         writer.observe: 1.5,

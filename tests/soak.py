@@ -2,7 +2,7 @@
 
     PYTHONPATH=.:backends python tests/soak.py 50000 host sim
 
-Every third program on a device runs under a small memory limit, and tiles are tiny.
+Every third program on a device runs under a small memory limit, and size thresholds are tiny.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def run(job):
     """Gives the reports of the programs that differ from NumPy."""
     modes, seeds = job
     warnings.simplefilter("ignore")
-    for module, name, value in programs.TINY_TILES:
+    for module, name, value in programs.TINY_THRESHOLDS:
         setattr(module, name, value)
     reports = []
     for seed in seeds:

@@ -15,7 +15,7 @@ COUNT = 120
 
 @pytest.fixture(autouse=True)
 def tiny_tiles(monkeypatch):
-    for setting in programs.TINY_TILES:
+    for setting in programs.TINY_THRESHOLDS:
         monkeypatch.setattr(*setting)
     monkeypatch.setattr(structure, "_forms", {})
 

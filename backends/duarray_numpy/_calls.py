@@ -15,6 +15,8 @@ Array = NDArray[Any]
 Call = Callable[..., Any]
 
 DOT_BLOCK = 4096
+MIN_BLOCKS = 512  # NumPy keeps the interpreter lock through a loop of fewer turns
+LONG_ROW = 512  # NumPy's own sums are slow over a last axis shorter than this
 
 
 def copy(value: Array, out: Array) -> None:
@@ -79,11 +81,16 @@ def gather(lookups: Sequence[Lookup], strides: Sequence[int], shape: Sequence[in
     return call
 
 
-def reduce(op: Op, axes: tuple[int, ...], shape: tuple[int, ...]) -> Call:
+def reduce(op: Op, dtype: numpy.dtype[Any], axes: tuple[int, ...], shape: tuple[int, ...]) -> Call:
     """Folds an operand that broadcasts to `shape`, keeping the axes."""
     fold: Call
+    moving = [axis for axis, extent in enumerate(shape) if extent > 1]
+    is_matrix = len(moving) == 2 and len(axes) == 1 and axes[0] in moving
     if op.ufunc is None:
         fold = functools.partial(op.host, axis=axes[0], keepdims=True)
+    elif op.ufunc is numpy.add and dtype.char in "fd" and is_matrix and shape[moving[1]] < LONG_ROW:
+        ones = numpy.ones([n if axis in axes else 1 for axis, n in enumerate(shape)], dtype)
+        fold = functools.partial(sum_of_products(axes[0], shape), second=ones)
     else:
         fold = functools.partial(_fold, op.ufunc, axes)
 
@@ -97,13 +104,40 @@ def _fold(ufunc: numpy.ufunc, axes: tuple[int, ...], value: Array, out: Array) -
     ufunc.reduce(value, axes, out.dtype.type, out=out, keepdims=True)
 
 
-def dot(first: Array, second: Array, out: Array) -> None:
-    """A sum of products in one pass, in blocks too short for BLAS to start threads of its own."""
-    whole = len(first) // DOT_BLOCK * DOT_BLOCK
-    blocks = numpy.vecdot(
-        first[:whole].reshape(-1, DOT_BLOCK), second[:whole].reshape(-1, DOT_BLOCK)
+def sum_of_products(axis: int, shape: tuple[int, ...]) -> Call:
+    """In one pass, for a vector or matrix of `shape` and a vector along `axis`.
+
+    It takes blocks, which round little and are too short for BLAS to start threads of its own.
+    """
+    other = next((a for a, extent in enumerate(shape) if extent > 1 and a != axis), None)
+    along, across, both = (
+        tuple([slice(None) if a in kept else 0 for a in range(len(shape))])
+        for kept in ([axis], [other], [axis, other])
     )
-    out[0] = numpy.add.reduce(blocks) + numpy.dot(first[whole:], second[whole:])
+    length = shape[axis]
+    block = min(max(length // MIN_BLOCKS // 32, 1) * 32, DOT_BLOCK)
+    whole = length // block * block
+
+    def of_vectors(first: Array, second: Array, out: Array) -> None:
+        first, second = first[along], second[along]
+        blocks = [vector[:whole].reshape(-1, block) for vector in (first, second)]
+        rest = numpy.dot(first[whole:], second[whole:])
+        out[...] = numpy.add.reduce(numpy.vecdot(*blocks)) + rest
+
+    def of_matrix(first: Array, second: Array, out: Array) -> None:
+        assert other is not None
+        matrix, vector = first[both] if other < axis else first[both].T, second[along]
+        out[across] = _product(matrix[:, :DOT_BLOCK], vector[:DOT_BLOCK])
+        for start in range(DOT_BLOCK, length, DOT_BLOCK):
+            part = slice(start, start + DOT_BLOCK)
+            out[across] += _product(matrix[:, part], vector[part])
+
+    return of_vectors if other is None else of_matrix
+
+
+def _product(matrix: Array, vector: Array) -> Any:
+    """`dot` always lets other threads run, but copies a matrix that has gaps."""
+    return numpy.dot(matrix, vector) if matrix.flags.forc else matrix @ vector
 
 
 def best_value(axis: int, shape: tuple[int, ...]) -> Call:

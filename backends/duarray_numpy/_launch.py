@@ -12,6 +12,7 @@ import numpy
 from duarray.backend import Kernel, Load, Reduce, Services, Window
 from duarray_numpy._calls import Array
 from duarray_numpy._program import ALIGNMENT, Program, Region
+from duarray_numpy._rewriting import for_host
 from duarray_numpy._tiling import Box, Tiling
 
 MAX_KEPT_SCRATCH = 64 << 20
@@ -39,8 +40,10 @@ def _scratch(nbytes: int) -> Array:
 
 class TiledKernel:
     def __init__(self, kernel: Kernel, services: Services) -> None:
-        self.kernel, self.services = kernel, services
+        self.kernel = kernel = for_host(kernel)
+        self.services = services
         self._tiling = Tiling(kernel, services.threads)
+        self.buffer_size = self._tiling.buffer_size
         self._windows = [(n, s) for n, s in enumerate(kernel.steps) if type(s) is Window]
         boxes = {key: box for box, key in self._tiling.tiles()}
         self._programs = {key: self._program(box) for key, box in boxes.items()}
@@ -66,7 +69,7 @@ class TiledKernel:
             worker = _Worker(self, memories, scalars, arena)
             worker.run(tiles, self._programs, partials if tiling.split else None)
 
-        self.services.run_together(work, tiling.count)
+        self.services.run_together(work, tiling.threads)
         if tiling.split:
             self._finish(partials, memories, scalars)
 
@@ -146,6 +149,7 @@ class _Worker:
     ) -> None:
         memories, ndarray, multiply = self._memories, numpy.ndarray, operator.mul
         with numpy.errstate(all="call", call=self._on_float_error):
+            numpy.setbufsize(self._owner.buffer_size)  # until the end of this block
             for box, key in tiles:
                 if self._owner.can_restart:
                     self._owner.services.check_for_ctrl_c()

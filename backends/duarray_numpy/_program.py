@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from duarray.backend import Apply, Kernel, Load, Position, Reduce, Scalar, Store, Undefined, Window
+from duarray.backend import (
+    Apply,
+    Kernel,
+    Load,
+    Position,
+    Reduce,
+    Scalar,
+    Step,
+    Store,
+    Undefined,
+    Window,
+)
 from duarray_numpy import _calls
 from duarray_numpy._calls import Call
 
@@ -72,6 +83,11 @@ class Program:
         self._partial = partial
         self._whole: Region = tuple([(0, extent) for extent in extents])
         self._slots: dict[tuple[int, Region], int] = {}
+        readers = [(n, s) for n, s in enumerate(kernel.steps) if not _is_for_blas(s)]
+        self._read_by_ufuncs = {arg for _, step in readers for arg in step.args}
+        self._broadcast = {
+            a for n, s in readers for a in s.args if kernel.varies[a] < kernel.varies[n]
+        }
         stores = kernel.stores
         if partial or given:
             stores = tuple([s for s in stores if kernel.spans_inner(s) == partial])
@@ -137,7 +153,7 @@ class Program:
                 if type(self._steps[number]) is Window:
                     waiting += [n for n, box in self._pieces(number, region) if box == region]
                 else:
-                    waiting += self._factors(number) or self._steps[number].args
+                    waiting += self._steps[number].args
         for number in sorted(needed):
             self._slots[self._key(number, region)] = self._emit(number, region)
 
@@ -203,7 +219,8 @@ class Program:
             return self._call(gather, operands, number, region)
         view = self._view(step, step.dtype, region)
         scattered = view.strides and view.strides[-1] not in (0, step.dtype.itemsize)
-        if scattered and (len(view.shape) > 1 or view.strides[-1] < 0):
+        spread = sum([extent > 1 for extent in view.shape]) > 1 or number in self._broadcast
+        if scattered and (spread or view.strides[-1] < 0) and number in self._read_by_ufuncs:
             return self._call(_calls.copy, (view.slot,), number, region)  # ufuncs then use SIMD
         return view.slot
 
@@ -225,26 +242,15 @@ class Program:
         axes = tuple([self._order.index(axis) for axis in step.axes])
         return axes, self._shape(self._kernel.varies[step.args[0]] | set(step.axes), region)
 
-    def _factors(self, number: int) -> tuple[int, ...]:
-        """The two vectors whose dot product the step is, if it is one."""
-        step = self._steps[number]
-        if type(step) is not Reduce or step.op.ufunc is not numpy.add or len(self._order) > 1:
-            return ()
-        product = self._steps[step.args[0]]
-        if type(product) is not Apply or step.dtype.char not in "fd":
-            return ()
-        factors = product.args * 2 if product.op.ufunc is numpy.square else product.args
-        multiplies = product.op.ufunc in (numpy.multiply, numpy.square)
-        return factors if multiplies and all(self._kernel.varies[f] for f in factors) else ()
-
     def _reduce(self, step: Reduce, number: int, region: Region) -> int:
-        if factors := self._factors(number):
-            return self._call(_calls.dot, self._operands(factors, region), number, region)
-        fold = _calls.reduce(step.op, *self._reduced(step, region))
+        operands, (axes, shape) = self._operands(step.args, region), self._reduced(step, region)
+        if len(operands) == 2:
+            return self._call(_calls.sum_of_products(axes[0], shape), operands, number, region)
+        fold = _calls.reduce(step.op, step.dtype, axes, shape)
         # Partial sums of float16 must not round or overflow where NumPy's running total would not.
         wide = self._partial and step.dtype == numpy.float16 and step.axes == self._kernel.inner
         dtype = numpy.dtype(numpy.float32) if wide else None
-        return self._call(fold, self._operands(step.args, region), number, region, dtype)
+        return self._call(fold, operands, number, region, dtype)
 
     def _keep_partial(self, number: int) -> None:
         step, region = self._steps[number], self._whole
@@ -324,6 +330,10 @@ class Program:
     def _size(self, slot: int) -> int:
         shape, dtype = self.scratch[slot]
         return -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
+
+
+def _is_for_blas(step: Step) -> bool:
+    return type(step) is Reduce and len(step.args) == 2
 
 
 def _start(access: Load | Position | Store, region: Region) -> int:

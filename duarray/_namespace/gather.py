@@ -17,6 +17,8 @@ from duarray._namespace.registry import OnHost
 from duarray._planner.signature import GATHER, Work
 from duarray._tape import library, record
 
+LONG_INDEX = 1 << 19
+
 
 def require_deferral(source: Any, indices: list[Any], size: int) -> None:
     """Raise `OnHost` unless picking `size` elements is better left to a kernel."""
@@ -30,10 +32,11 @@ def require_deferral(source: Any, indices: list[Any], size: int) -> None:
 
 
 def _is_lookup(source: Any, indices: list[Any]) -> bool:
-    """On the host, a kernel beats NumPy only for a table that needs no pass to check its index."""
+    """On the host, a kernel beats NumPy only for a table, with an index that is long or checked."""
     if source.ndim != 1 or len(indices) != 1 or indices[0].dtype.kind not in "iu":
         return False
-    return bounds.is_known_within(indices[0], -source.size, source.size)
+    is_long = indices[0].size >= LONG_INDEX
+    return is_long or bounds.is_known_within(indices[0], -source.size, source.size)
 
 
 def checked(selection: Selection) -> list[Any]:

@@ -23,6 +23,7 @@ from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
 FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
+MIN_FUSED_ON_HOST = 1 << 20  # elements; BLAS is quicker for fewer, whose product needs no flush
 MAX_RANK = 64  # NumPy's; a fused product takes one more axis
 MAX_FUSED_TERMS = 64  # in each product of a batch; cuBLAS gives every matrix a block of threads
 
@@ -68,9 +69,18 @@ def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
     device = operands.common_device(buffers)
     return operands.is_deferred(size, device, factors) and (
         dtype.char not in "fdFD"
+        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
         or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
         or library.may_offload(device, size)
     )
+
+
+def _is_large_or_away(array: duarray) -> bool:
+    buffer = array._buffer
+    if buffer.copy is not None or array._layout.size >= MIN_FUSED_ON_HOST:
+        return True
+    is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
+    return is_headed_there and library.may_offload(buffer.device, 0)
 
 
 @Replayed
@@ -83,7 +93,7 @@ def _recorded_total(a: Any, b: Any) -> duarray:
 
 
 def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
-    """The sum of the products of two large, like float vectors on a device, or None.
+    """The sum of the products of two large, like float vectors, or None.
 
     The caller waits for this scalar, so none of the time spent in Python here is hidden.
     """
@@ -95,7 +105,7 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
         and (any_rank or len(own.shape) == 1)
         and own.size >= max(MIN_SIZE, 2)
         and own.dtype.char == other.dtype.char in "fd"
-        and (a._buffer.copy is not None or library.may_offload(a._buffer.device, 0))
+        and _is_large_or_away(a)
     ):
         return None
     total = _recorded_total.again((a, b), {})
@@ -110,11 +120,10 @@ def _matrix_and_vector(a: Any, b: Any) -> Any:
 
 
 def _fuses_with_vector(matrix: Any) -> bool:
-    """On a device, our reduction reads a matrix as fast as a library would, and needs no flush."""
+    """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
     if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
         return False
-    buffer = matrix._buffer
-    return buffer.state is not HOST and library.may_offload(buffer.device, 0)
+    return _is_large_or_away(matrix)
 
 
 def _by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:

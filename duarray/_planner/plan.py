@@ -152,7 +152,7 @@ def _tasks(
         estimates = Estimates(flow.nodes, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:
-            observing = request.reason is Reason.OBSERVATION and request.accelerated
+            observing = request.reason is Reason.OBSERVATION
             staying = postpone.postponed(
                 flow, live, request.wanted, request.fleeting, observing=observing
             )
