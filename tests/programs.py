@@ -22,7 +22,7 @@ MAX_SIZE = 6000
 FOLDS = "sum", "max"
 TINY_THRESHOLDS = [
     (_tiling, "TILE_BYTES", 256),
-    (_tiling, "MANY_THREADS_TILE_BYTES", 256),
+    (_tiling, "LARGE_TILE_BYTES", 256),
     (_tiling, "MAX_COLUMNS", 4),
     (_tiling, "MIN_RUN", 3),
     (_tiling, "MIN_THREADED_CALL", 0),

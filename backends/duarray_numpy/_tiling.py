@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterator
 from duarray.backend import Apply, Kernel, Load, Reduce, Store, Window
 
 TILE_BYTES = 1 << 19  # of the widest value; smaller tiles would queue for the interpreter lock
-MANY_THREADS_TILE_BYTES = 1 << 20
+LARGE_TILE_BYTES = 1 << 20  # for more threads, or for a kernel that gains little from the cache
+FEW_STEPS = 24
 MIN_RUN = 48  # NumPy's loops are slow over a last axis shorter than this
 MAX_COLUMNS = 2048
 MIN_THREADED_CALL = 12_000  # threads would spend shorter calls waking each other for the lock
@@ -75,7 +76,9 @@ class Tiling:
             for axis in range(len(shape))
         ]
         order = _memory_order(kernel)
-        tile_bytes = TILE_BYTES if threads <= 2 else MANY_THREADS_TILE_BYTES
+        tile_bytes = (
+            TILE_BYTES if threads <= 2 and len(kernel.steps) > FEW_STEPS else LARGE_TILE_BYTES
+        )
         limit = tile_bytes // max([step.dtype.itemsize for step in kernel.steps])
         is_flat = _is_flat(kernel, order)
         spans = {frozenset(kernel.outer)}

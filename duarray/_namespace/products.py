@@ -15,7 +15,7 @@ from duarray._memory.layout import DType, Shape
 from duarray._namespace import elementwise, mirror, operands, reductions, routines, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, stacked_like
 from duarray._namespace.array import MIN_SIZE, duarray, managed, wrap
-from duarray._namespace.composed import compose
+from duarray._namespace.composed import by_numpy, compose
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
 from duarray._namespace.replay import Replayed
 from duarray._tape import library, record, tape
@@ -360,7 +360,17 @@ def vdot(a: Any, b: Any, /) -> Any:
     return sum_of_products([a.conj(), b], tuple(range(a.ndim)), dtype)
 
 
-compose("outer kron linalg.outer", when=may_grow)
+_outer_by_numpy = by_numpy("outer")
+
+
+@implements("outer", when=may_grow)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    if out is None and type(a) is duarray is type(b) and a.ndim == b.ndim == 1:
+        return ufuncs.ours(numpy.multiply)(a[:, None], b[None])  # NumPy's code copies a column
+    return _outer_by_numpy(a, b, out)
+
+
+compose("kron linalg.outer", when=may_grow)
 compose("cross linalg.cross linalg.vecdot")
 compose("tensordot linalg.tensordot linalg.matmul", how=LIBRARY, when=is_large_product)
 compose("linalg.multi_dot linalg.matrix_power cov corrcoef", how=LIBRARY)

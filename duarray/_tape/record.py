@@ -53,7 +53,10 @@ def error_modes() -> ErrorModes:
         key = (*modes.values(), chosen)
         latest = _latest = token, _all_modes.setdefault(key, ErrorModes(modes, chosen))
     # While somebody listens, every op takes the long way, which looks up its source line.
-    shortcut[0] = (None, latest[1]) if _events.listeners else latest
+    # So it does while ops are not to be fused, which the shortcuts do not ask about.
+    shortcut[0] = (
+        (None, latest[1]) if _events.listeners or placement.account.unfused_ops else latest
+    )
     return latest[1]
 
 
