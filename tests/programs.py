@@ -10,7 +10,7 @@ import warnings
 import numpy
 
 import duarray
-from duarray._namespace import gather, products
+from duarray._namespace import contractions, gather
 from duarray._planner import postpone, schedule
 from duarray_numpy import _rewriting, _tiling
 from oracle import assert_same_outcome, outcome
@@ -30,7 +30,7 @@ TINY_THRESHOLDS = [
     (schedule, "TINY", 16),
     (schedule, "MIN_ROWS", 10),
     (postpone, "LONG_PASS", 16),
-    (products, "MIN_FUSED_ON_HOST", 16),
+    (contractions, "MIN_FUSED_ON_HOST", 16),
     (gather, "LONG_INDEX", 8),
 ]
 

@@ -105,3 +105,26 @@ def test_a_partial_write_uploads_the_rest(device):
         target[1:] = expected[1:] = 3
     assert p.bytes_to_device == NBYTES
     numpy.testing.assert_array_equal(np.asnumpy(target), expected)
+
+
+def test_a_gradient_reads_its_matrix_in_one_kernel(mode):
+    (a,), (x,) = inputs(1, 10_000 * 64)
+    a, x, w = a.reshape(-1, 64), x.reshape(-1, 64), np.full(64, 0.01)
+    with np.profile() as p:
+        gradient = x.T @ (1 / (1 + np.exp(-(x @ w))))
+    assert p.kernels == 1
+    want = a.T @ (1 / (1 + numpy.exp(-(a @ numpy.full(64, 0.01)))))
+    numpy.testing.assert_allclose(np.asnumpy(gradient), want, rtol=1e-12)
+
+
+def test_a_shift_in_place_stores_its_costly_operand_and_nothing_else(device, monkeypatch):
+    (a,), (x,) = inputs(1, 3 * 200 * 300)
+    a, x = a.reshape(3, 200, 300), x.reshape(3, 200, 300)
+    backend, sizes = np.Device(device).accelerator.backend, []
+    allocate = backend.allocate
+    monkeypatch.setattr(backend, "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
+    x[1] = np.roll(np.exp(np.sin(x[1])), (1, 1), (0, 1))
+    np.synchronize()
+    assert sizes == [x[1].nbytes]
+    want = numpy.roll(numpy.exp(numpy.sin(a[1])), (1, 1), (0, 1))
+    numpy.testing.assert_allclose(np.asnumpy(x[1]), want, rtol=1e-14)

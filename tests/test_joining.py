@@ -150,6 +150,7 @@ def test_rearranging_fuses_with_what_follows(device, call):
 def test_results_land_on_their_operands_device(host):
     x = duarray.array(values((20, 30)), device="sim:1")
     made = [duarray.pad(x, 1, "mean"), duarray.delete(x, 1), duarray.select([x > 0], [1])]
+    made += [duarray.diag([x[0], x[1]]), duarray.round([x, x]), duarray.sin([x, x])]
     assert {array.device for array in made} == {"sim:1"}
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duarray
+from conftest import running
 from matrices import LAYOUTS, operand, tolerance, values
 from oracle import DTYPES, check
 
@@ -249,3 +250,32 @@ def test_einsum_gives_writeable_views(device):
         return a, np.einsum("ijk->kji", a).base is a
 
     check(program)
+
+
+def test_a_batch_of_products_in_64_dimensions(device):
+    check(lambda np: (x := np.arange(256.0).reshape((2, 1, 1, 1, 1, 1, 1, 1) * 8)) @ x)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("shape", [(60_000, 9), (9, 60_000), (800, 700), (130, 4099)], ids=str)
+def test_a_large_matrix_times_a_vector(mode, shape, dtype):
+    rng = numpy.random.default_rng(0)
+    inputs = [rng.integers(1, 4, size).astype(dtype) for size in (shape, *shape)]
+
+    def program(np):
+        a, u, v = map(np.array, inputs)
+        return [
+            (a @ v, u @ a, a.T.dot(u), a[::-1, 1:] @ v[1:], a.ravel() @ a.ravel()) for _ in "ab"
+        ]
+
+    check(program)
+
+
+def test_a_missing_cuda_library_falls_back(monkeypatch):
+    with running("cuda"):
+        from duarray_cupy._routines.table import ROUTINES
+
+        monkeypatch.setitem(ROUTINES, "matmul", lambda *args: __import__("no_such_cuda_library"))
+        with duarray.profile() as profile:
+            check(lambda np: np.ones((20, 20)) @ np.ones((20, 20)))
+    assert profile.fallbacks

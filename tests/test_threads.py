@@ -3,6 +3,7 @@
 import contextvars
 import gc
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
@@ -124,3 +125,23 @@ def test_an_alias_that_dies_during_an_op_teaches_no_shortcut(host, monkeypatch):
         aliases.append(numpy.asarray(whole))
     aliases.clear()
     assert (-whole[2]).tolist() == (-START[2, :77]).tolist()
+
+
+def test_a_thread_that_waits_for_a_device_does_not_hold_up_the_others(monkeypatch):
+    waiting, others_done = threading.Event(), threading.Event()
+
+    class SlowMarker(duarray.backend.Marker):
+        def wait(self):
+            waiting.set()
+            assert others_done.wait(20)
+
+    def work(n):
+        if n:
+            assert waiting.wait(20)
+            total = (duarray.array(START[n], device="cpu") * 2).sum()
+            others_done.set()
+            return total
+        return (duarray.array(START[n], device="sim") * 2).sum()
+
+    monkeypatch.setattr(duarray.Device("sim").accelerator.queue, "mark", SlowMarker)
+    assert in_threads(work) == [2 * each.sum() for each in START]

@@ -20,7 +20,7 @@ from duarray._memory.layout import DType, Layout, Shape, is_numeric
 from duarray._namespace import composed, operands, registry, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, layout_of
 from duarray._namespace.array import MIN_SIZE, duarray, view_of
-from duarray._namespace.products import accumulator, is_worth_fusing, sum_of_products
+from duarray._namespace.contractions import accumulator, is_worth_fusing, sum_of_products
 from duarray._namespace.registry import LIBRARY, VIEW, OnHost
 from duarray.backend import DeclinedError
 

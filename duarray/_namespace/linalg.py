@@ -17,8 +17,8 @@ from duarray._namespace import operands, routines
 from duarray._namespace.arranging import arranged, delivered, layout_of, stacked_like
 from duarray._namespace.array import MIN_SIZE, wrap
 from duarray._namespace.composed import by_numpy, compose
+from duarray._namespace.contractions import quick_total
 from duarray._namespace.fallback import run_on_host
-from duarray._namespace.products import quick_total
 from duarray._namespace.registry import LIBRARY, VIEW, OnHost, implements
 from duarray._tape import library
 from duarray.backend import DeclinedError

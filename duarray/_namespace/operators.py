@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.layout import DType
-from duarray._namespace import products, registry, shortcuts, ufunc_calls, ufuncs, zero_d
+from duarray._namespace import contractions, registry, shortcuts, ufunc_calls, ufuncs, zero_d
 from duarray._namespace.array import MIN_SIZE, described, duarray, plain
 from duarray._namespace.fallback import run_on_host
 from duarray._namespace.replay import Replayed
@@ -126,7 +126,7 @@ def _matmul(name: str, *, reflected: bool = False) -> Callable[..., Any]:
             if a is not None and b is not None and a.size * b.size < MIN_SIZE:
                 product = a @ b
                 return plain(product) if type(product) is numpy.ndarray else product
-            if (quick := products.quick_product((self, other), {})) is not None:
+            if (quick := contractions.quick_product((self, other), {})) is not None:
                 return quick
         if type(other) in (duarray, numpy.ndarray) or ufuncs.is_foreign(other):
             return ufuncs.call(numpy.matmul, (other, self) if reflected else (self, other), {})

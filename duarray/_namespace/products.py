@@ -10,20 +10,24 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from duarray._memory.buffer import HOST
 from duarray._memory.layout import DType, Shape
-from duarray._namespace import elementwise, mirror, operands, reductions, routines, ufuncs
+from duarray._namespace import mirror, operands, ufuncs
 from duarray._namespace.arranging import arranged, check_out, delivered, stacked_like
-from duarray._namespace.array import MIN_SIZE, duarray, managed, wrap
+from duarray._namespace.array import MIN_SIZE, duarray, wrap
 from duarray._namespace.composed import by_numpy, compose
+from duarray._namespace.contractions import (
+    FLOPS_PER_CHEAP_OP,
+    by_library,
+    fuses_with_vector,
+    is_worth_fusing,
+    matrix_and_vector,
+    quick_product,
+    quick_total,
+    sum_of_products,
+)
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
-from duarray._namespace.replay import Replayed
-from duarray._tape import library, record, tape
 from duarray.backend import DeclinedError
-from duarray.backend._ops import ROWS
 
-FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
-MIN_FUSED_ON_HOST = 1 << 20  # elements; BLAS is quicker for fewer, whose product needs no flush
 MAX_RANK = 64  # NumPy's; a fused product takes one more axis
 MAX_FUSED_TERMS = 64  # in each product of a batch; cuBLAS gives every matrix a block of threads
 
@@ -43,123 +47,6 @@ def is_large_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return may_grow(args, kwargs)
 
 
-def accumulator(dtype: DType) -> DType:
-    return numpy.dtype(numpy.float32) if dtype.char == "e" else dtype
-
-
-def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType) -> Any:
-    """A reduction, so that the work that makes its factors fuses in. A full one is a scalar."""
-    wide, multiply = accumulator(dtype), ROWS[numpy.multiply][0]
-    device = operands.common_device(operands.buffers_of(factors))
-    terms = factors[0]
-    for factor in factors[1:]:
-        shape = operands.broadcast_shapes(terms.shape, factor.shape)
-        terms = elementwise.compute(multiply, [terms, factor], (wide, wide), wide, shape, device)
-    if len(axes) < terms.ndim:
-        sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
-        return sums.astype(dtype, copy=False)
-    total = reductions.fold(numpy.add, terms.astype(wide, copy=False))
-    del terms
-    return dtype.type(reductions.finish(total, axes, False, None, factors))
-
-
-def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
-    """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
-    buffers = operands.buffers_of(factors)
-    device = operands.common_device(buffers)
-    return operands.is_deferred(size, device, factors) and (
-        dtype.char not in "fdFD"
-        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
-        or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
-        or library.may_offload(device, size)
-    )
-
-
-def _is_large_or_away(array: duarray) -> bool:
-    buffer = array._buffer
-    if buffer.copy is not None or array._layout.size >= MIN_FUSED_ON_HOST:
-        return True
-    is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
-    return is_headed_there and library.may_offload(buffer.device, 0)
-
-
-@Replayed
-def _recorded_total(a: Any, b: Any) -> duarray:
-    dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
-    multiply = ROWS[numpy.multiply][0]
-    terms = elementwise.compute(multiply, [a, b], (dtype, dtype), dtype, a.shape, device)
-    total = reductions.fold(numpy.add, terms)
-    return managed(total._buffer, total._layout.view((), ()))
-
-
-def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
-    """The sum of the products of two large, like float vectors, or None.
-
-    The caller waits for this scalar, so none of the time spent in Python here is hidden.
-    """
-    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
-        return None
-    own, other = a._layout, b._layout
-    if not (
-        own.shape == other.shape
-        and (any_rank or len(own.shape) == 1)
-        and own.size >= max(MIN_SIZE, 2)
-        and own.dtype.char == other.dtype.char in "fd"
-        and _is_large_or_away(a)
-    ):
-        return None
-    total = _recorded_total.again((a, b), {})
-    if total is None and record.error_modes().deferrable:
-        total = _recorded_total.call(a, b)
-    return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
-
-
-@Replayed
-def _matrix_and_vector(a: Any, b: Any) -> Any:
-    return sum_of_products([a if b.ndim == 1 else a[:, None], b], (a.ndim - 1,), a.dtype)
-
-
-def _fuses_with_vector(matrix: Any) -> bool:
-    """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
-    if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
-        return False
-    return _is_large_or_away(matrix)
-
-
-def _by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
-    work = terms * 2 // FLOPS_PER_CHEAP_OP if dtype.char in "fdFD" else terms
-    return routines.call("matmul", [a, b], max(work, terms // max(inner, 1)))
-
-
-def _quick_matrices(a: duarray, b: duarray) -> Any:
-    own, other = a._layout, b._layout
-    if a._buffer.state is HOST or b._buffer.state is HOST or own.shape[1] != other.shape[0]:
-        return None
-    if not own.dtype.char == other.dtype.char in "fd":
-        return None
-    try:
-        return _by_library(a, b, own.size * other.shape[1], own.shape[1], own.dtype)
-    except (OnHost, DeclinedError):
-        return None
-
-
-def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """The commonest products, of float vectors and matrices that are on a device."""
-    if len(args) != 2 or kwargs:
-        return None
-    a, b = args
-    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
-        return None
-    ranks = len(a._layout.shape), len(b._layout.shape)
-    if ranks == (1, 1):
-        return quick_total(a, b)
-    if ranks == (2, 2):
-        return _quick_matrices(a, b)
-    if ranks in ((2, 1), (1, 2)) and _fuses_with_vector(a if ranks[0] == 2 else b):
-        return _matrix_and_vector.again(args, kwargs)
-    return None
-
-
 def _batch_shape(a: Shape, b: Shape) -> Shape:
     try:
         return operands.broadcast_shapes(a, b)
@@ -175,16 +62,16 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
         return sum_of_products([a, b], (0,), dtype)
     terms = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
     total = math.prod(batch) * terms
-    if a.ndim + b.ndim == 3 and a.dtype == b.dtype and _fuses_with_vector(a if a.ndim > 1 else b):
+    if a.ndim + b.ndim == 3 and a.dtype == b.dtype and fuses_with_vector(a if a.ndim > 1 else b):
         if operands.is_deferred(total, operands.common_device(operands.buffers_of([a, b])), [a, b]):
-            return _matrix_and_vector.call(a, b)
+            return matrix_and_vector.call(a, b)
     is_tiny = batch and terms <= MAX_FUSED_TERMS and max(a.ndim, b.ndim) < MAX_RANK
     if is_tiny and is_worth_fusing([a, b], total, dtype):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
         result = sum_of_products([left, right], (-min(b.ndim, 2),), dtype)
     else:
-        result = _by_library(a, b, total, a.shape[-1], dtype)
+        result = by_library(a, b, total, a.shape[-1], dtype)
         if result.dtype.char != dtype.char:
             result = result.view(dtype)  # `long` for `longlong`
     return stacked_like(result, batch, [a, b])
@@ -365,7 +252,7 @@ _outer_by_numpy = by_numpy("outer")
 
 @implements("outer", when=may_grow)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    if out is None and type(a) is duarray is type(b) and a.ndim == b.ndim == 1:
+    if out is None and {type(a), type(b)} == {duarray} and a.ndim == b.ndim == 1:
         return ufuncs.ours(numpy.multiply)(a[:, None], b[None])  # NumPy's code copies a column
     return _outer_by_numpy(a, b, out)
 

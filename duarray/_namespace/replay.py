@@ -137,10 +137,10 @@ class Replayed:
         if is_view:
             result._base = getattr(args[0], "_base", args[0])
             return result
-        tape.entries.extend([pick(items) for pick in entries])
+        tape.entries.extend(added := [pick(items) for pick in entries])
         if len(tape.entries) >= tape.limit[0]:
             del items, buffer, buffers  # or the flush would take the temporaries for live
-            tape.make_room()
+            tape.make_room(*added)
         return result
 
     def _learn(self, key: tuple[Any, ...], buffers: list[Buffer], args: Any, kwargs: Any) -> Any:

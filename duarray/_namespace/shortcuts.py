@@ -86,9 +86,9 @@ def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
         result._layout = signature.out
         result._buffer = buffer = Buffer()
         buffer.nbytes, buffer.device = signature.nbytes, signature.device
-        entries.append((signature, buffer, source))
+        entries.append(entry := (signature, buffer, source))
         if len(entries) >= limit[0]:
-            tape.make_room()
+            tape.make_room(entry)
         return result
 
     return call
@@ -155,13 +155,11 @@ def binary(
             result._layout = signature.out
             result._buffer = buffer = Buffer()
             buffer.nbytes, buffer.device = signature.nbytes, signature.device
-        entries.append(
-            (signature, buffer, second, source)
-            if reflected
-            else (signature, buffer, source, second)
-        )
+        if reflected:
+            source, second = second, source
+        entries.append(entry := (signature, buffer, source, second))
         if len(entries) >= limit[0]:
-            tape.make_room()
+            tape.make_room(entry)
         return result
 
     def learn(self: duarray, other: Any, key: tuple[Any, ...]) -> Any:
@@ -190,9 +188,9 @@ def store(target: Buffer, layout: Layout, value: Any, slow: Slow) -> None:
         is_known = signature is not None and least <= value <= greatest
     is_usual = errstate_token() is token and not target.aliases
     if is_known and is_usual and (not small or follows_data(target, source)):
-        entries.append((signature, target, source))
+        entries.append(entry := (signature, target, source))
         if len(entries) >= limit[0]:
-            tape.make_room()
+            tape.make_room(entry)
         return
     learned: list[Signature] = []
     is_keyed = source is not value or kind in _UNCONVERTED

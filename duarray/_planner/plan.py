@@ -73,6 +73,7 @@ class Task:
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
         self.size = math.prod(self.kernel.shape)
         self.work = _work(self.kernel)
+        self.itemsize = max([step.dtype.itemsize for step in self.kernel.steps])
         self.temporaries: list[Argument] = []  # the arguments that no tape entry mentions
         self.releases: list[int] = []  # buffers that no later task touches
         self.launches: dict[Any, Launch] = {}  # by device

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 
+from duarray import _events
 from duarray._memory import devices
 from duarray._memory.buffer import DEVICE, UNINITIALIZED, Buffer
 from duarray._memory.devices import AUTO, Accelerator, Device
@@ -20,14 +21,19 @@ PATIENCE = 64
 """Small ops in a row that stay with pending or device data, however little of it there is."""
 BYTES_PER_SMALL_OP = 200_000
 """The download that takes as long as one small op on a device."""
-MAX_CHURN, UNFUSED_OPS, UNFUSED_SIZE_FACTOR = 64, 4096, 32
-"""After so many ops planned anew for the same code, so many run at once if they are this small."""
+MAX_CHURN = 64
+"""Ops in a row that are planned anew for the same code before the host stops fusing."""
+SAMPLED_KERNELS, WORTHWHILE_BYTES = 12, 32 << 20
+"""It also stops after so many kernels whose ops handled fewer bytes than this on average."""
+MIDDLING, UNFUSED_OPS = 32, 2048
+"""Then so many ops run at once. Both count in multiples of the least size that is deferred."""
 
 
 class _Account:
     host_work = 0  # large work done on the host, in all
     small_streak = 0  # small ops on data that was not on the host, since the last large one
     churn = 0  # ops in a row whose plan was new only because their shapes or offsets were
+    kernels = kernel_bytes = 0  # of the sample of host kernels that is being taken
     unfused_ops = 0  # how many more middling host ops go straight to NumPy
 
     def __init__(self) -> None:
@@ -37,6 +43,10 @@ class _Account:
 account = _Account()
 
 
+def is_middling(size: int) -> bool:
+    return size < MIDDLING * settings.min_size
+
+
 def note_new_plan(code: tuple[object, ...]) -> None:
     """Planning costs more than fusion saves in a host loop whose shapes change at every turn."""
     if code not in account.recent_code:
@@ -44,21 +54,26 @@ def note_new_plan(code: tuple[object, ...]) -> None:
         return
     account.churn += len(code)
     if account.churn >= MAX_CHURN:
-        account.churn, account.unfused_ops = 0, UNFUSED_OPS
+        account.churn, account.unfused_ops = 0, MIDDLING * UNFUSED_OPS  # finding out is costly
 
 
-def forget_churn() -> None:
-    account.churn = account.unfused_ops = 0
+def note_host_kernel(size: int, nbytes: int) -> None:
+    """So does a flush for a few ops on arrays that NumPy would find in the cache anyway."""
+    account.kernels += 1
+    account.kernel_bytes += nbytes if is_middling(size) else SAMPLED_KERNELS * WORTHWHILE_BYTES
+    if account.kernels == SAMPLED_KERNELS:
+        if account.kernel_bytes < SAMPLED_KERNELS * WORTHWHILE_BYTES and not _events.listeners:
+            account.unfused_ops = UNFUSED_OPS
+        account.kernels = account.kernel_bytes = 0
 
 
-def is_large(size: int, buffers: Sequence[Buffer]) -> bool:
-    """Whether an op is worth deferring for its size alone."""
-    if size < settings.min_size:
-        return False
-    if not account.unfused_ops or size >= UNFUSED_SIZE_FACTOR * settings.min_size:
-        return True
-    account.unfused_ops -= 1
-    return any(buffer.copy for buffer in buffers)
+def note_unfused_op(size: int, cost: int) -> None:
+    account.host_work += size * cost
+    account.unfused_ops = max(account.unfused_ops - max(size // settings.min_size, 1), 0)
+
+
+def fuse_again() -> None:
+    account.churn = account.kernels = account.kernel_bytes = account.unfused_ops = 0
 
 
 def target_for(device: Device) -> Accelerator | None:
@@ -101,7 +116,7 @@ def choose(
         account.host_work += work
         if rent < here or account.host_work < target.backend.compile_cost:
             return None, rent
-    account.unfused_ops = 0  # or the next op would fetch the result straight back
+    account.kernels = account.kernel_bytes = 0
     return target, 0
 
 

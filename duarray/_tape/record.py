@@ -53,10 +53,7 @@ def error_modes() -> ErrorModes:
         key = (*modes.values(), chosen)
         latest = _latest = token, _all_modes.setdefault(key, ErrorModes(modes, chosen))
     # While somebody listens, every op takes the long way, which looks up its source line.
-    # So it does while ops are not to be fused, which the shortcuts do not ask about.
-    shortcut[0] = (
-        (None, latest[1]) if _events.listeners or placement.account.unfused_ops else latest
-    )
+    shortcut[0] = (None, latest[1]) if _events.listeners else latest
     return latest[1]
 
 
@@ -75,14 +72,14 @@ def should_defer(
     size: int, device: Device, reads: Sequence[Buffer], target: Buffer | None = None
 ) -> bool:
     """Whether an op goes on the tape, rather than straight to NumPy."""
-    if device.accelerator is not None or placement.is_large(size, reads):
+    if device.accelerator is not None or size >= settings.min_size:
         return True
     away = [b for b in reads if b.state is DEVICE or tape.is_pending(b, readers_too=False)]
     if target is not None and (target.state is DEVICE or tape.is_pending(target, readers_too=True)):
         away.append(target)
     if not away:
         return False
-    if not placement.account.unfused_ops and any(map(is_large, tape.entries[-1:])):
+    if any(map(is_large, tape.entries[-1:])):
         placement.account.small_streak = 0
     return placement.small_op_stays(away)
 
@@ -92,7 +89,7 @@ def follows_data(first: Buffer, second: Any) -> bool:
     if first.state not in _AWAY and (type(second) is not Buffer or second.state not in _AWAY):
         return False
     account, last = placement.account, tape.entries[-1:]
-    if last and last[0][0].size >= settings.min_size and not account.unfused_ops:
+    if last and last[0][0].size >= settings.min_size:
         account.small_streak = 0
     elif account.small_streak >= placement.PATIENCE:
         return False
@@ -124,13 +121,13 @@ def append(signature: Signature, operands: Sequence[Any], target: Buffer | None 
     elif target.aliases:
         _run_at_once(signature, operands, target)
         return target
-    tape.entries.append((signature, target, *operands))
+    tape.entries.append(entry := (signature, target, *operands))
+    if len(tape.entries) >= tape.limit[0]:
+        tape.make_room(entry)
     for operand in operands:
         # Outside code may change a shared operand as soon as this statement returns.
         if type(operand) is Buffer and operand.aliases and sharing.is_exposed(operand):
             tape.release(operand)
-    if len(tape.entries) >= tape.limit[0]:
-        tape.make_room()
     return target
 
 

@@ -88,6 +88,7 @@ def _execute(task: Task, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
                 sharing.distrust_device_copy(buffer)
     if place is None and not _zeroed_by_system(task, buffers[0], scalars):
         (_launch_beside_aliases if shared else _launch)(task, None, buffers, scalars)
+        placement.note_host_kernel(task.size, task.work * task.itemsize)
     if rent or any(map(_rent_of, buffers)):
         for buffer in buffers:
             buffer.rent = rent

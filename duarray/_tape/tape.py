@@ -6,6 +6,7 @@ under `lock`.
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from duarray._memory.buffer import DEVICE, READ, UNINITIALIZED, Buffer, Intent
 from duarray._memory.layout import Layout
 from duarray._planner.plan import Reason
 from duarray._settings import settings
-from duarray._tape import placement
+from duarray._tape import placement, unfused
 from duarray._tape.run import Run
 from duarray._tape.structure import Batch, Entry, connected, may_start_early
 
@@ -30,7 +31,10 @@ FIRST_LIMIT = min(16, MAX_ENTRIES)
 
 entries: list[Entry] = []
 limit = [FIRST_LIMIT]
-"""The length at which `make_room` is due. It doubles up to `MAX_ENTRIES`, until an observation."""
+"""The length at which `make_room` is due. It doubles up to `MAX_ENTRIES`, until an observation.
+
+It is 1 while the host is not fusing.
+"""
 lock = streams.lock
 
 
@@ -124,16 +128,35 @@ def flush_all() -> None:
     if entries or _state.run is not None:
         _flush(Reason.EVERYTHING)
     limit[0] = FIRST_LIMIT
-    placement.forget_churn()
+    placement.fuse_again()
 
 
-def make_room() -> None:
-    """Called when the tape reaches its `limit`."""
-    limit[0] = min(2 * len(entries), MAX_ENTRIES)
+def make_room(*own: Entry) -> None:
+    """Called when the tape reaches its `limit`, by the statement that has just added `own`."""
+    if placement.account.unfused_ops:
+        if all(map(unfused.suits, own)):
+            _run_unfused(own)
+            return
+        placement.fuse_again()
+    limit[0] = min(max(2 * len(entries), FIRST_LIMIT), MAX_ENTRIES)
     if len(entries) >= MAX_ENTRIES:
         _flush(Reason.FULL if settings.fuse else Reason.EVERYTHING)
-    elif may_start_early(entries):
+    elif len(entries) >= FIRST_LIMIT and may_start_early(entries):
         _flush(Reason.EARLY)
+
+
+def _run_unfused(own: Sequence[Entry]) -> None:
+    """NumPy may raise here, which must cost only the entries of the statement that hears it."""
+    with lock, Hold():
+        is_alone = len(entries) == len(own) and all(map(operator.is_, entries, own))
+        if is_alone and _state.run is None and all(map(unfused.is_one_call, own)):
+            del entries[: len(own)]
+            _state.observations += 1
+            _state.index = None
+            for entry in own:
+                unfused.run(entry)
+            return
+    _flush(Reason.EVERYTHING)
 
 
 def note_allocation(nbytes: int) -> None:
@@ -177,6 +200,8 @@ def _flush(
             _advance(hold)
         while _state.run is not None:
             _go_on()
+        if placement.account.unfused_ops:
+            limit[0] = 1
     _events.release_warnings()
 
 

@@ -1,0 +1,164 @@
+"""The ways to compute a product: as a fused reduction, by a device's library, or by BLAS."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from duarray._memory.buffer import HOST
+from duarray._memory.layout import DType
+from duarray._namespace import elementwise, nearby, operands, reductions, routines, ufuncs
+from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, duarray, managed, wrap
+from duarray._namespace.registry import OnHost
+from duarray._namespace.replay import Replayed
+from duarray._tape import library, record, tape
+from duarray.backend import DeclinedError
+from duarray.backend._ops import ROWS
+
+FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
+MIN_FUSED_ON_HOST = 1 << 19  # elements; BLAS is quicker for fewer, whose product needs no flush
+
+
+def accumulator(dtype: DType) -> DType:
+    return numpy.dtype(numpy.float32) if dtype.char == "e" else dtype
+
+
+def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType) -> Any:
+    """A reduction, so that the work that makes its factors fuses in. A full one is a scalar."""
+    wide, multiply = accumulator(dtype), ROWS[numpy.multiply][0]
+    device = operands.common_device(operands.buffers_of(factors))
+    terms = factors[0]
+    for factor in factors[1:]:
+        shape = operands.broadcast_shapes(terms.shape, factor.shape)
+        terms = elementwise.compute(multiply, [terms, factor], (wide, wide), wide, shape, device)
+    if len(axes) < terms.ndim:
+        sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
+        return sums.astype(dtype, copy=False)
+    total = reductions.fold(numpy.add, terms.astype(wide, copy=False))
+    del terms
+    return dtype.type(reductions.finish(total, axes, False, None, factors))
+
+
+def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
+    """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
+    buffers = operands.buffers_of(factors)
+    device = operands.common_device(buffers)
+    return operands.is_deferred(size, device, factors) and (
+        dtype.char not in "fdFD"
+        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
+        or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
+        or library.may_offload(device, size)
+    )
+
+
+def _is_large_or_away(array: duarray) -> bool:
+    buffer = array._buffer
+    if buffer.copy is not None or array._layout.size >= MIN_FUSED_ON_HOST:
+        return True
+    is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
+    return is_headed_there and library.may_offload(buffer.device, 0)
+
+
+@Replayed
+def _recorded_total(a: Any, b: Any) -> duarray:
+    dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
+    multiply = ROWS[numpy.multiply][0]
+    terms = elementwise.compute(multiply, [a, b], (dtype, dtype), dtype, a.shape, device)
+    total = reductions.fold(numpy.add, terms)
+    return managed(total._buffer, total._layout.view((), ()))
+
+
+def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
+    """The sum of the products of two large, like float vectors, or None.
+
+    The caller waits for this scalar, so none of the time spent in Python here is hidden.
+    """
+    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
+        return None
+    own, other = a._layout, b._layout
+    if not (
+        own.shape == other.shape
+        and (any_rank or len(own.shape) == 1)
+        and own.size >= max(MIN_SIZE, 2)
+        and own.dtype.char == other.dtype.char in "fd"
+        and _is_large_or_away(a)
+    ):
+        return None
+    total = _recorded_total.again((a, b), {})
+    if total is None and record.error_modes().deferrable:
+        total = _recorded_total.call(a, b)
+    return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
+
+
+@Replayed
+def matrix_and_vector(a: Any, b: Any) -> Any:
+    return sum_of_products([a if b.ndim == 1 else a[:, None], b], (a.ndim - 1,), a.dtype)
+
+
+def fuses_with_vector(matrix: Any) -> bool:
+    """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
+    if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
+        return False
+    return _is_large_or_away(matrix)
+
+
+def _work(terms: int, inner: int, dtype: DType) -> int:
+    work = terms * 2 // FLOPS_PER_CHEAP_OP if dtype.char in "fdFD" else terms
+    return max(work, terms // max(inner, 1))
+
+
+def by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
+    return routines.call("matmul", [a, b], _work(terms, inner, dtype))
+
+
+def _quick_matrices(a: duarray, b: duarray) -> Any:
+    own, other = a._layout, b._layout
+    if a._buffer.state is HOST or b._buffer.state is HOST:
+        return None
+    fit = len(own.shape) == len(other.shape) == 2 and own.shape[1] == other.shape[0]
+    if not (fit and own.dtype.char == other.dtype.char in "fd"):
+        return None
+    try:
+        return by_library(a, b, own.size * other.shape[1], own.shape[1], own.dtype)
+    except (OnHost, DeclinedError):
+        return None
+
+
+def _by_blas(a: duarray, b: duarray) -> Any:
+    """A product of middling float arrays that are ready on the host, with no device running."""
+    reals = []
+    for array in a, b:
+        if array._plain is None and array._buffer.device is PLAIN_DEVICE:
+            real = nearby.window(array) if array._layout.size < MIN_FUSED_ON_HOST else None
+        else:
+            real = array._small
+        if real is None or not 0 < real.ndim <= 2 or real.dtype.char not in "fd":
+            return None
+        reals.append(real)
+    first, second = reals
+    if first.shape[-1] != len(second):
+        return None
+    terms = first.size * math.prod(second.shape[1:])
+    if library.may_offload(PLAIN_DEVICE, _work(terms, len(second), first.dtype)):
+        return None
+    product = first @ second
+    return wrap(product) if product.ndim else product
+
+
+def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The commonest products, those of float vectors and matrices."""
+    if len(args) != 2 or kwargs:
+        return None
+    a, b = args
+    if not (type(a) is duarray is type(b)):
+        return None
+    if a._plain is not None or b._plain is not None:
+        return _by_blas(a, b)
+    ranks = len(a._layout.shape), len(b._layout.shape)
+    if ranks in ((2, 1), (1, 2)) and fuses_with_vector(a if ranks[0] == 2 else b):
+        return matrix_and_vector.again(args, kwargs)
+    found = (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)
+    return _by_blas(a, b) if found is None else found

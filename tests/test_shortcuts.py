@@ -1,0 +1,194 @@
+"""A statement that takes a shortcut, or runs unfused, does what the general path would."""
+
+import warnings
+
+import numpy
+import pytest
+
+import duarray
+from duarray import SyncState
+from duarray._memory import devices
+from duarray._planner import postpone
+from duarray._tape import placement, tape
+from oracle import check
+
+VALUES = numpy.random.default_rng(0).integers(-9, 9, (12, 10)) * 1.0
+
+
+def test_repeated_stores_follow_their_values(mode):
+    def program(np):
+        results = []
+        for turn in range(3):
+            x, y = np.array(VALUES), np.array(VALUES, "i1")
+            x[1:] = y[:-1]
+            x[:, :2] = turn
+            y[2:] = x[0]
+            y[:, 3:] = 2.5 + turn
+            x[::2] = x[1::2]
+            results += [x, y]
+        return results
+
+    check(program)
+
+
+def test_a_repeated_store_still_raises_and_warns(mode):
+    x, z = duarray.array(VALUES, "i1"), duarray.array(VALUES, complex)
+    for _ in range(3):
+        x[1:] = 100
+        with pytest.raises(OverflowError):
+            x[1:] = 300
+        with pytest.warns(numpy.exceptions.ComplexWarning):
+            x[1:] = z[1:]
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        x[1:] = 100
+
+
+def test_a_repeated_store_sees_an_alias_of_either_side(mode):
+    x, y = duarray.array(VALUES), duarray.array(VALUES)
+    for _ in range(2):
+        x[1:] = y[1:]
+    target, source = numpy.asarray(x), numpy.asarray(y)
+    source[:] = 1
+    x[1:] = y[1:]
+    source[:] = 2
+    assert (target[1:] == 1).all()
+
+
+def test_a_remembered_view_is_not_found_by_an_equal_key_of_another_type(mode):
+    x = duarray.array(VALUES)
+    for _ in range(2):
+        assert x[1:3].shape == (2, 10)
+        assert x[1, :].shape == (10,)
+        assert x[True, :].shape == (1, 12, 10)
+        assert type(x[1, 2]) is numpy.float64
+        with pytest.raises(TypeError):
+            x[1.0:3]
+
+
+def test_replayed_views_share_memory_with_their_own_argument(mode):
+    for _ in range(3):
+        x = duarray.array(VALUES)
+        views = [x.T, x.ravel(), x[2:].reshape(5, 20), duarray.flip(x), duarray.expand_dims(x, 0)]
+        copies = [x.T.ravel(), x.flatten(), x.T.reshape(-1)]
+        x[...] = 7
+        assert all(view.base is x and (view == 7).all() for view in views)
+        assert not any((copy == 7).all() for copy in copies)
+
+
+def test_the_same_ops_on_shared_and_on_separate_operands(mode):
+    def program(np):
+        a, b = np.array(VALUES), np.array(VALUES[::-1])
+        results = []
+        for first, second in (a, b), (a, a), (b, a), (b, b), (a, b):
+            results.append((first - 2 * second).max(axis=0).tolist())
+        for uses_product in False, True, False:
+            product = a * 3
+            results.append((a + (product if uses_product else b)).tolist())
+        return results
+
+    check(program)
+
+
+def test_powers_and_lookups_follow_their_arguments(mode):
+    def program(np):
+        x, results = np.array(abs(VALUES)), []
+        for turn in range(3):
+            results += [x**2, x**3, x**0.5, x[np.arange(12) // (turn + 1) - 3]]
+        with pytest.raises(IndexError):
+            x[np.arange(12) + 1]
+        return results
+
+    check(program, ulps=4)
+
+
+def test_small_ops_between_large_ones_stay_with_device_data(offloading):
+    x = duarray.array(numpy.ones((50, 4)))
+    duarray.prefetch(x)
+    weights = x.sum(axis=0)
+    for _ in range(3 * placement.PATIENCE):
+        weights = 0.5 * weights + 0.5 * x.sum(axis=0)
+    assert weights.sync_state is SyncState.DEVICE
+    for _ in range(3 * placement.PATIENCE):
+        weights = 0.5 * weights + 25
+    assert weights.sync_state is SyncState.HOST
+    assert weights.tolist() == [50.0] * 4
+
+
+def test_a_device_starts_on_a_stencil_loop_before_the_tape_is_full(device, monkeypatch):
+    monkeypatch.setattr(postpone, "LONG_PASS", 16)
+    u, v = duarray.array(VALUES[:11]), duarray.array(VALUES[1:])
+    duarray.synchronize()
+    for _ in range(8):
+        v[1:-1] = 0.5 * (u[2:] + u[:-2])
+        u, v = v, u
+    assert len(tape.entries) < 16
+    duarray.synchronize()
+    for _ in range(12):
+        u = u * v + 1  # every turn of this fuses with the next, so waiting is better
+    assert len(tape.entries) == 24
+
+
+def observing_loop(np, turns):
+    x, counts, seen = np.array(VALUES), np.array(VALUES, "i2"), []
+    for _ in range(turns):
+        x[1:] -= x[:-1] // 2
+        counts += (x > 0) * np.int16(2)
+        np.add(counts, x, out=counts, casting="unsafe")
+        x = np.where(counts % 3, np.roll(x, 1, 1), x.max(axis=0)) % 7
+        seen += [x[x.argmin(axis=0), np.arange(10)].tolist(), counts.sum()]
+    return x, counts, seen
+
+
+def test_a_host_loop_of_short_flushes_stops_fusing(host, monkeypatch):
+    backend, launches = devices.host_backend(), []
+    prepare = backend.prepare
+
+    def counting(device, kernel):
+        launch = prepare(device, kernel)
+        return lambda *args: launches.append(launch(*args))
+
+    monkeypatch.setattr(backend, "prepare", counting)
+    monkeypatch.setattr("duarray._tape.structure._forms", {})
+    monkeypatch.setattr(placement, "UNFUSED_OPS", 10**9)
+    check(lambda np: observing_loop(np, 40))
+    assert placement.account.unfused_ops
+    unfused = len(launches)
+    with duarray.profile() as profile:  # which shows the work as it would fuse
+        observing_loop(duarray, 40)
+    assert unfused < profile.kernels
+
+
+def test_a_host_loop_whose_shapes_change_stops_fusing(host, monkeypatch):
+    def eliminate(np):
+        lu = np.array(numpy.random.default_rng(0).random((15, 15)) + 15 * numpy.eye(15))
+        for k in range(12):
+            lu[k + 1 :, k] /= lu[k, k]
+            lu[k + 1 :, k + 1 :] -= np.outer(lu[k + 1 :, k], lu[k, k + 1 :])
+        return lu
+
+    monkeypatch.setattr(placement, "MAX_CHURN", 8)
+    monkeypatch.setattr(placement, "SAMPLED_KERNELS", 10**9)
+    check(eliminate)
+    assert placement.account.unfused_ops
+
+
+def test_fusion_resumes_for_large_work_and_for_device_data(offloading):
+    for x, is_sent in (numpy.ones(100_000), False), (VALUES, True):
+        x = duarray.array(x)
+        if is_sent:
+            duarray.prefetch(x)
+        placement.account.unfused_ops, tape.limit[0] = 1000, 1
+        y = x * 2 + 1
+        assert len(tape.entries) == 2
+        assert y.sum() == (2 * duarray.asnumpy(x) + 1).sum()
+
+
+def test_an_unfused_op_that_raises_leaves_earlier_work_alone(host):
+    x, y = duarray.array(VALUES), duarray.array(VALUES)
+    y += 1
+    placement.account.unfused_ops, tape.limit[0] = 1000, 1
+    x += 1
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        x / 0
+    assert x.tolist() == y.tolist() == (VALUES + 1).tolist()
