@@ -178,6 +178,7 @@ def test_fusion_resumes_for_large_work_and_for_device_data(offloading):
         x = duarray.array(x)
         if is_sent:
             duarray.prefetch(x)
+        duarray.synchronize()
         placement.account.unfused_ops, tape.limit[0] = 1000, 1
         y = x * 2 + 1
         assert len(tape.entries) == 2

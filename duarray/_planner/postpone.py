@@ -29,7 +29,7 @@ def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
         )
         for each in signatures
         for views in [(each.out, *each.work.operands)]
-    ) and any(signatures[turn:] == signatures[:-turn] for turn in range(1, 2 * count // 3 + 1))
+    ) and any(signatures[turn:] == signatures[:-turn] for turn in range(1, count - count // 8 - 1))
 
 
 def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequence[bool]) -> int:
