@@ -200,8 +200,12 @@ class Writer:
         options = [f"m @ {row}", f"{column} @ m", f"m.T @ (m @ {row} % 5 - {column})"]
         options += [f"(m * (m.{fold}(axis=1, keepdims=True) % 4)).sum(axis=0)" for fold in FOLDS]
         options += [f"(m * {row}).sum(axis=1)", "(m * m[::-1]).sum(axis=1)", "m.sum(axis=0)"]
+        options += ["m @ m.T", "(m.T @ m) % 3 @ m.T", "m[1:].T @ m[:-1]", "m[::2] @ (m.T + 1)"]
         options += ["m - m.sum(axis=1, keepdims=True)", "m[0] * np.dot(m[:, 0], m[:, -1])"]
         self.define(f"({random.choice(options)}) + 0")
+        if random.random() < 0.3:
+            self.emit("m[1:] -= m[1:] @ (m.T @ m % 2)")
+            self.define("m + 0")
 
     def join(self):
         first = self.view(self.name())

@@ -128,3 +128,15 @@ def test_a_shift_in_place_stores_its_costly_operand_and_nothing_else(device, mon
     assert sizes == [x[1].nbytes]
     want = numpy.roll(numpy.exp(numpy.sin(a[1])), (1, 1), (0, 1))
     numpy.testing.assert_allclose(np.asnumpy(x[1]), want, rtol=1e-14)
+
+
+def test_one_mask_is_searched_once_until_it_changes(device):
+    (a, b), (x, y) = inputs(2)
+    mask, want = x > 0.5, a > 0.5
+    for _ in range(2):
+        with np.profile() as p:
+            x[mask] = x[mask] + y[mask]
+        a[want] = a[want] + b[want]
+        assert p.kernels == 3  # the search, the sum and the scatter
+        mask[::2] = want[::2] = False
+    numpy.testing.assert_array_equal(np.asnumpy(x), a)

@@ -53,6 +53,14 @@ def test_workload_kernels_compile(sources, name):
     compile_all(sources)
 
 
+def test_a_value_that_nested_windows_share_is_not_written_out_ever_more_often(sources):
+    x = duarray.arange(90) * 7
+    for _ in range(14):
+        x = duarray.concatenate([x[45:], x[:45] + x[45:]])
+    duarray.synchronize()
+    assert max(source.count("\n") for source in sources) < 500
+
+
 @pytest.mark.parametrize("part", range(2))
 def test_random_programs_kernels_compile(sources, part):
     for seed in range(10):

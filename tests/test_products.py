@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import duarray
 from conftest import running
+from duarray._tape import tape
 from matrices import LAYOUTS, operand, tolerance, values
 from oracle import DTYPES, check
 
@@ -279,3 +280,22 @@ def test_a_missing_cuda_library_falls_back(monkeypatch):
         with duarray.profile() as profile:
             check(lambda np: np.ones((20, 20)) @ np.ones((20, 20)))
     assert profile.fallbacks
+
+
+def test_short_products_wait_on_the_tape_for_their_operands_as_they_were(device):
+    def program(np):
+        w = np.array(numpy.arange(36.0).reshape(6, 6) % 4)
+        h, results = np.ones((5, 6)), []
+        for _ in range(4):
+            h = (h @ w + 1) % 5
+            results.append(w.T[1:] @ h.T)
+            w[1:] += h
+        assert np is numpy or len(tape.entries) > 20
+        return h, results
+
+    check(program)
+
+
+def test_a_batch_of_matrices_times_a_batch_of_vectors(device):
+    a = numpy.arange(7 * 30 * 20).reshape(7, 30, 20) % 5.0
+    check(lambda np: ((x := np.array(a)) @ x[:, 0, :, None], x[:, None, :, 0] @ x))

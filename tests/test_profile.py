@@ -101,8 +101,7 @@ def test_kernels_are_listed_by_name_with_their_time(device, monkeypatch):
     monkeypatch.setattr(timeline, "MAX_UNSETTLED", 2)
     x = np.array(REAL).reshape(100, 1000)
     with np.profile() as p:
-        for _ in range(5):
-            _, line = x @ x.T, here()
+        _, line = [x @ x.T for _ in range(5)], here()
     row = table(p, 1)[line]
     assert (row["calls"], row["kernel"]) == ("5", f"matmul on {device}:0")
     assert row["ms"] == table(p)[line]["kernel ms"] and milliseconds(row["ms"]) > 0
@@ -146,7 +145,7 @@ def test_ranges_are_marked_and_closed_only_while_a_profile_is_on(device, monkeyp
     monkeypatch.setattr(owner, names[0], marks.append)
     monkeypatch.setattr(owner, names[1], lambda: marks.append(None))
     x = np.array(REAL).reshape(100, 1000)
-    x @ x.T
+    (x @ x.T).sum()
     assert marks == []
     with np.profile():
         _, line = x @ x.T, here()

@@ -15,11 +15,13 @@ from duarray_cupy import _allocators, _exchange, _routines
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._launch import KernelLaunch
 from duarray_cupy._queues import CudaQueue
+from duarray_cupy._routines import matmul
 
 
 class CupyBackend(Backend):
     kind = "cuda"
     compile_cost = 100_000_000
+    finds_matrix_factors = True
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -43,7 +45,9 @@ class CupyBackend(Backend):
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         with self._gpus[device] as gpu:
-            return KernelLaunch(gpu, kernel)
+            factors = kernel.matrix_factors
+            by_cublas = matmul.prepare(gpu, kernel, *factors) if factors else None
+            return by_cublas or KernelLaunch(gpu, kernel)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         with self._gpus[device] as gpu, gpu.queue.stream:

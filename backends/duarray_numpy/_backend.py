@@ -9,6 +9,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray.backend import Backend, DeviceInfo, Kernel, Launch
+from duarray_numpy import _product
 from duarray_numpy._launch import TiledKernel
 
 Bytes = NDArray[numpy.uint8]
@@ -30,4 +31,6 @@ class NumpyBackend(Backend):
         into[:] = memory[offset : offset + into.size]
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
+        if factors := kernel.matrix_factors:
+            return _product.prepare(kernel, *factors, self.services)
         return TiledKernel(kernel, self.services)

@@ -16,7 +16,7 @@ from duarray_numpy._rewriting import for_host
 from duarray_numpy._tiling import Box, Tiling
 
 MAX_KEPT_SCRATCH = 64 << 20
-_ERRSTATE_KEY = {
+ERRSTATE_KEY = {
     "divide by zero": "divide",
     "overflow": "over",
     "underflow": "under",
@@ -184,6 +184,6 @@ class _Worker:
 
     def _on_float_error(self, kind: str, flags: int) -> None:
         step: Any = self._owner.kernel.steps[self._step]
-        if _ERRSTATE_KEY[kind] in getattr(step, "warns", ()):
+        if ERRSTATE_KEY[kind] in getattr(step, "warns", ()):
             name = "reduce" if type(step) is Reduce else getattr(step.op.ufunc, "__name__", "cast")
             self._owner.services.warn(f"{kind} encountered in {name}")

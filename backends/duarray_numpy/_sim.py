@@ -21,6 +21,7 @@ MAX_REMEMBERED_KERNELS = 4096
 
 class SimBackend(NumpyBackend):
     kind = "sim"
+    finds_matrix_factors = True
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)

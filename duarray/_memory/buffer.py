@@ -99,8 +99,8 @@ class Buffer:
     """Work done on the host with this data that a device would have done sooner."""
     postponed = False
     """Whether a flush has already computed this value without storing it."""
-    index_range: tuple[Any, int, int] | None = None
-    """A view of this buffer with its least and greatest values, until the next write."""
+    finding: tuple[Any, Any] | None = None
+    """A view of this buffer with its bounds or its true positions, until the next write."""
 
     keeper: Keeper | None = None
 
@@ -153,8 +153,8 @@ class Buffer:
             self.state = DEVICE
             if self.host is not None:
                 place.backend.outdate(self.host)
-        if self.index_range:
-            self.index_range = None
+        if self.finding:
+            self.finding = None
 
     def _settle_in(self, copy: DeviceCopy) -> None:
         self.copy = copy

@@ -52,7 +52,7 @@ class Lost(Keeper):
         if buffer.aliases:
             vars(buffer)["aliases"].discard(buffer.keeper)
         buffer.state, buffer.keeper = DEVICE, self
-        buffer.host = buffer.copy = buffer.index_range = None
+        buffer.host = buffer.copy = buffer.finding = None
 
 
 def lose(backend: Backend, cause: str) -> DeviceLostError:

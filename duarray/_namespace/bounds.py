@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from duarray._memory.layout import Layout
 from duarray._namespace import operands, reading, reductions
 from duarray._namespace.array import duarray
 from duarray._tape import tape
@@ -39,21 +40,30 @@ def check(index: Any, axis: int, extent: int) -> None:
         raise IndexError(f"index {value} is out of bounds for axis {axis} with size {extent}")
 
 
-def remember(index: duarray, least: int, greatest: int) -> None:
-    """Note bounds on a finished array's values, which hold until its buffer is written."""
-    if index._plain is None and not index._buffer.aliases:
-        index._buffer.index_range = index._layout, least, greatest
+def remember(array: duarray, found: Any) -> None:
+    """Note a finished array's bounds or true positions, which hold until its buffer is written."""
+    if array._plain is None and not array._buffer.aliases:
+        array._buffer.finding = array._layout, found
+
+
+def finding(array: duarray) -> tuple[Layout, Any] | None:
+    """What was remembered of a view of the array's buffer, if it still holds."""
+    if array._plain is not None:
+        return None
+    buffer = array._buffer
+    known = buffer.finding
+    return (
+        None if not known or buffer.aliases or tape.is_pending(buffer, readers_too=False) else known
+    )
 
 
 def _remembered(index: duarray) -> tuple[int, int] | None:
-    if index._plain is not None:
+    known = finding(index)
+    if known is None or type(known[1]) is not tuple:
         return None
-    buffer, layout = index._buffer, index._layout
-    known = buffer.index_range
-    if not known or buffer.aliases or tape.is_pending(buffer, readers_too=False):
-        return None
+    layout = index._layout
     covers = known[0] is layout or (known[0].whole and known[0].dtype == layout.dtype)
-    return known[1:] if covers else None
+    return known[1] if covers else None
 
 
 def extremes(index: duarray) -> tuple[int, int]:
@@ -67,5 +77,5 @@ def extremes(index: duarray) -> tuple[int, int]:
             ends = [reductions.fold(ufunc, index) for ufunc in (numpy.minimum, numpy.maximum)]
             tape.compute(operands.buffers_of([*ends, index]))
             least, greatest = (int(reading.values(end).item()) for end in ends)
-        remember(index, least, greatest)
+        remember(index, (least, greatest))
     return least, greatest

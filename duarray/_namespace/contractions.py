@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.buffer import HOST
+from duarray._memory import layout as layouts
+from duarray._memory.buffer import HOST, Buffer
+from duarray._memory.devices import AUTO, offload_target
 from duarray._memory.layout import DType
 from duarray._namespace import elementwise, nearby, operands, reductions, routines, ufuncs
-from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, duarray, managed, wrap
+from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, described, duarray, managed, wrap
 from duarray._namespace.registry import OnHost
 from duarray._namespace.replay import Replayed
+from duarray._planner.estimates import product_work
+from duarray._planner.postpone import LONG_PASS
+from duarray._planner.signature import PRODUCT, Work
 from duarray._tape import library, record, tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
-FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
+MAX_DEFERRED_TERMS = 1 << 31  # a longer product hides the time of its own flush
 MIN_FUSED_ON_HOST = 1 << 19  # elements; BLAS is quicker for fewer, whose product needs no flush
 
 
@@ -105,19 +110,70 @@ def fuses_with_vector(matrix: Any) -> bool:
     return _is_large_or_away(matrix)
 
 
-def _work(terms: int, inner: int, dtype: DType) -> int:
-    work = terms * 2 // FLOPS_PER_CHEAP_OP if dtype.char in "fdFD" else terms
-    return max(work, terms // max(inner, 1))
-
-
 def by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
-    return routines.call("matmul", [a, b], _work(terms, inner, dtype))
+    if a.ndim == b.ndim == 2 and (deferred := _deferred_product(a, b)) is not None:
+        return deferred
+    work = product_work(terms, inner) if dtype.char in "fdFD" else terms
+    return routines.call("matmul", [a, b], work)
+
+
+def _suits_blas(matrix: Any) -> bool:
+    (rows, columns), (down, across), size = matrix.shape, matrix.strides, matrix.dtype.itemsize
+    by_rows = across == size and columns * size <= down
+    return bool(min(rows, columns) > 1 and (by_rows or (down == size and rows * size <= across)))
+
+
+def _device_finds_products(buffers: Sequence[Buffer]) -> bool:
+    """Whether an operand is on a device, or bound for one, that takes products as kernels."""
+    for buffer in buffers:
+        if buffer.state is not HOST or buffer.device.accelerator is not None:
+            place = buffer.device.accelerator
+            place = offload_target(start=False) if buffer.device is AUTO else place
+            return place is not None and place.backend.finds_matrix_factors
+    return False
+
+
+def _deferred_product(a: duarray, b: duarray) -> Any:
+    """A short product of float matrices goes on the tape, so that a loop of them need not flush."""
+    own, other, buffers = described(a), described(b), operands.buffers_of([a, b])
+    terms = own.size * other.shape[1]
+    if (
+        own.dtype.char == other.dtype.char in "fd"
+        and _suits_blas(own)
+        and _suits_blas(other)
+        and terms <= MAX_DEFERRED_TERMS
+        and max(own.size, other.size, terms // own.shape[1]) < LONG_PASS
+        and _device_finds_products(buffers)
+        and operands.is_deferred(terms, operands.common_device(buffers), [a, b])
+    ):
+        return _recorded_product.call(a, b)
+    return None
+
+
+@Replayed
+def _recorded_product(a: duarray, b: duarray) -> duarray:
+    (first, left), (second, right) = operands.as_view(a), operands.as_view(b)
+    shape, dtype = (left.shape[0], right.shape[1], left.shape[1]), left.dtype
+    sources = (
+        left.view(shape, (left.strides[0], 0, left.strides[1])),
+        right.view(shape, (0, right.strides[1], right.strides[0])),
+    )
+    out = layouts.packed(dtype, (*shape[:2], 1))
+    work = Work(PRODUCT, ROWS[numpy.add][0], shape, sources, (dtype, dtype), dtype)
+    device = operands.common_device(operands.buffers_of([a, b]))
+    buffer = record.append(record.signature_for(work, out, True, device), [first, second])
+    return managed(buffer, layouts.packed(dtype, shape[:2]))
 
 
 def _quick_matrices(a: duarray, b: duarray) -> Any:
     own, other = a._layout, b._layout
     if a._buffer.state is HOST or b._buffer.state is HOST:
         return None
+    if (
+        _device_finds_products([a._buffer])
+        and (known := _recorded_product.again((a, b), {})) is not None
+    ):
+        return known
     fit = len(own.shape) == len(other.shape) == 2 and own.shape[1] == other.shape[0]
     if not (fit and own.dtype.char == other.dtype.char in "fd"):
         return None
@@ -142,7 +198,7 @@ def _by_blas(a: duarray, b: duarray) -> Any:
     if first.shape[-1] != len(second):
         return None
     terms = first.size * math.prod(second.shape[1:])
-    if library.may_offload(PLAIN_DEVICE, _work(terms, len(second), first.dtype)):
+    if library.may_offload(PLAIN_DEVICE, product_work(terms, len(second))):
         return None
     product = first @ second
     return wrap(product) if product.ndim else product

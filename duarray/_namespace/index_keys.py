@@ -142,7 +142,7 @@ class Key:
             if array.dtype != bool:
                 indices.append(found._replace(axis=axis))
                 continue
-            flat, axes = nonzero.true_positions(array, [view]), range(axis, axis + array.ndim)
+            flat, axes = nonzero.mask_positions(array, view), range(axis, axis + array.ndim)
             if len(axes) > 1 and not _are_one_axis(layout, axes):
                 parts = nonzero.coordinates(flat, array.shape)
                 indices += [Index(part, axis + n, None) for n, part in enumerate(parts)]

@@ -25,7 +25,7 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
         return None  # asked first: another thread's flush may take the pending value to a device
     if buffer.state is not HOST and (writing or buffer.state is not SYNCED):
         return None
-    if writing and (buffer.index_range or buffer.keeper):
+    if writing and (buffer.finding or buffer.keeper):
         buffer.acquire(None, WRITE)
     known = getattr(array, "_window", None)
     if known is not None and known[0] is buffer.host and known[1] is layout:

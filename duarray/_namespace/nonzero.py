@@ -30,7 +30,19 @@ def true_positions(mask: Any, users: Sequence[Any] = ()) -> Any:
         if not any(buffer.state is DEVICE or buffer.device.accelerator for buffer in buffers):
             raise
         return wrap(numpy.flatnonzero(reading.values(mask)), device_of(mask))
-    bounds.remember(found, 0, mask.size - 1)
+    bounds.remember(found, (0, mask.size - 1))
+    return found
+
+
+def mask_positions(mask: duarray, user: duarray) -> Any:
+    """Like `true_positions`, but shared: `x[mask] = f(x[mask], y[mask])` asks three times."""
+    with tape.lock:
+        known = bounds.finding(mask)
+        if known is not None and known[0] is mask._layout and type(known[1]) is duarray:
+            return known[1]
+        found = true_positions(mask, [user])
+        if mask._plain is None and not tape.is_pending(mask._buffer, readers_too=False):
+            bounds.remember(mask, found)
     return found
 
 

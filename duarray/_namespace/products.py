@@ -16,7 +16,6 @@ from duarray._namespace.arranging import arranged, check_out, delivered, stacked
 from duarray._namespace.array import MIN_SIZE, duarray, wrap
 from duarray._namespace.composed import by_numpy, compose
 from duarray._namespace.contractions import (
-    FLOPS_PER_CHEAP_OP,
     by_library,
     fuses_with_vector,
     is_worth_fusing,
@@ -26,6 +25,8 @@ from duarray._namespace.contractions import (
     sum_of_products,
 )
 from duarray._namespace.registry import LIBRARY, OnHost, implements, may_grow
+from duarray._planner.estimates import FLOPS_PER_CHEAP_OP
+from duarray._tape.library import may_offload
 from duarray.backend import DeclinedError
 
 MAX_RANK = 64  # NumPy's; a fused product takes one more axis
@@ -54,6 +55,12 @@ def _batch_shape(a: Shape, b: Shape) -> Shape:
         raise OnHost from None  # NumPy words the error
 
 
+def _is_one_pass_on_device(a: Any, b: Any, terms: int) -> bool:
+    """Whether each matrix of a batch meets one vector, which cuBLAS does poorly."""
+    device = operands.common_device(operands.buffers_of([a, b]))
+    return min(a.ndim, b.ndim) > 1 and max(a.size, b.size) == terms and may_offload(device, 0)
+
+
 def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     """`a @ b` for operands that fit together."""
     if a.ndim == b.ndim == 1:
@@ -65,8 +72,13 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     if a.ndim + b.ndim == 3 and a.dtype == b.dtype and fuses_with_vector(a if a.ndim > 1 else b):
         if operands.is_deferred(total, operands.common_device(operands.buffers_of([a, b])), [a, b]):
             return matrix_and_vector.call(a, b)
-    is_tiny = batch and terms <= MAX_FUSED_TERMS and max(a.ndim, b.ndim) < MAX_RANK
-    if is_tiny and is_worth_fusing([a, b], total, dtype):
+    is_light = terms <= MAX_FUSED_TERMS or _is_one_pass_on_device(a, b, total)
+    if (
+        batch
+        and is_light
+        and max(a.ndim, b.ndim) < MAX_RANK
+        and is_worth_fusing([a, b], total, dtype)
+    ):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
         result = sum_of_products([left, right], (-min(b.ndim, 2),), dtype)

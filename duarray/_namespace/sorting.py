@@ -16,6 +16,8 @@ from duarray._namespace.registry import LIBRARY, OnHost, implements
 
 SORTS = offloads(SORT_COST)
 
+MAX_RANK = 32  # NumPy refuses to sort more
+
 
 def _bits(values: Any) -> tuple[Any, int]:
     """Floats as signed integers, and the mask of all but the sign."""
@@ -43,7 +45,7 @@ def _by_routine(name: str, keys: Any) -> Any:
         return _by_routine(name, keys.reshape(-1)).reshape(keys.shape)
     result = routines.call(name, [packed(keys)], SORT_COST * keys.size)
     if name == "argsort_keys":
-        bounds.remember(result, 0, keys.shape[-1] - 1)
+        bounds.remember(result, (0, keys.shape[-1] - 1))
     return result
 
 
@@ -78,7 +80,7 @@ def in_order(values: Any, *, stable: bool = False, descending: bool = False) -> 
 
 def _lanes(a: Any, axis: Any) -> tuple[Any, int]:
     """The array with `axis` swapped to the end, and that axis."""
-    if not a.size or not a.ndim:
+    if not a.size or not 0 < a.ndim <= MAX_RANK:
         raise OnHost
     axis = normalize_axis_index(axis, a.ndim)
     return a.swapaxes(axis, -1), axis

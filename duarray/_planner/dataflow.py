@@ -14,7 +14,7 @@ from duarray._memory import layout as layouts
 from duarray._memory.layout import Layout, overlap
 from duarray._planner import coordinates
 from duarray._planner.coordinates import Coordinates
-from duarray._planner.signature import EMPTY, GATHER, MAP, WINDOW, Signature, Work
+from duarray._planner.signature import EMPTY, GATHER, MAP, PRODUCT, WINDOW, Signature, Work
 from duarray.backend._ops import CAST
 
 MAX_WINDOW_DEPTH = 8
@@ -85,7 +85,9 @@ class Dataflow:
                 if layout is None:
                     operands.append(scalar)
                     scalar += 1
-                elif signature.work.kind is GATHER and not place:
+                elif signature.work.kind is PRODUCT or (
+                    signature.work.kind is GATHER and not place
+                ):
                     operands.append(self._read_anywhere(next(mentions), layout))
                 else:
                     operands.append(self._read(next(mentions), layout))

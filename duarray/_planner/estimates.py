@@ -6,10 +6,16 @@ from collections.abc import Sequence
 
 from duarray._memory.layout import Shape
 from duarray._planner.dataflow import Node
-from duarray._planner.signature import GATHER, MAP, REDUCE
+from duarray._planner.signature import GATHER, MAP, PRODUCT, REDUCE
 from duarray.backend._ops import CAST, COSTLY, MODERATE
 
 SHORT_REDUCTION = 64
+FLOPS_PER_CHEAP_OP = 32  # BLAS runs from registers, on every core
+
+
+def product_work(terms: int, inner: int) -> int:
+    """What a product of float matrices costs the host, in cheap operations."""
+    return max(terms * 2 // FLOPS_PER_CHEAP_OP, terms // max(inner, 1))
 
 
 def own_cost(node: Node) -> int:
@@ -17,7 +23,7 @@ def own_cost(node: Node) -> int:
     if work.kind is MAP:
         assert work.op is not None
         return 0 if work.op is CAST else work.op.cost
-    return {REDUCE: COSTLY, GATHER: MODERATE}.get(work.kind, 0)
+    return {REDUCE: COSTLY, PRODUCT: COSTLY, GATHER: MODERATE}.get(work.kind, 0)
 
 
 def reduced_extents(node: Node) -> Shape:
@@ -71,7 +77,8 @@ class Estimates:
         self._by_cost[own] = self._by_cost.get(own, 0) | bit
         cost = sum([each * (cone & mask).bit_count() for each, mask in self._by_cost.items()])
         views = len({read.layout.cells for read in node.readers})
-        self._likely_stored.append(not node.out.whole or (views - 1) * cost > budget)
+        is_apart = not node.out.whole or node.work.kind is PRODUCT
+        self._likely_stored.append(is_apart or (views - 1) * cost > budget)
         self.cone.append(cone)
         self.inputs.append(inputs)
         self.family.append(family)

@@ -11,10 +11,10 @@ from duarray._planner import coordinates
 from duarray._planner.coordinates import Affine, Coordinates
 from duarray._planner.dataflow import Node, Read
 from duarray._planner.schedule import Group, Placement
-from duarray._planner.signature import EMPTY, GATHER, POSITION, REDUCE, WINDOW
+from duarray._planner.signature import EMPTY, GATHER, POSITION, PRODUCT, REDUCE, WINDOW
 from duarray._planner.simplify import Steps, simplified
 from duarray.backend import Apply, Load, Lookup, Position, Reduce, Scalar, Store, Undefined, Window
-from duarray.backend._ops import CAST
+from duarray.backend._ops import CAST, ROWS
 
 INDEX = numpy.dtype(numpy.int64)
 
@@ -95,7 +95,9 @@ class Lowering:
             return self._load(node.reads[0], at, tuple(lookups))
         args = tuple([self._operand(node, place, at) for place in range(len(node.operands))])
         assert work.op is not None
-        if work.kind is REDUCE:
+        if work.kind is PRODUCT:
+            args = (add(Apply(work.result, ROWS[numpy.multiply][0], args, node.signature.warns)),)
+        if work.kind in (REDUCE, PRODUCT):
             return add(Reduce(work.result, work.op, args, placement.binds, node.signature.warns))
         if work.op is CAST:
             return args[0]

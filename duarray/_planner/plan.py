@@ -11,7 +11,7 @@ from duarray._memory.buffer import OVERWRITE, READ, WRITE, Intent
 from duarray._picking import Picker, picker
 from duarray._planner import postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
-from duarray._planner.estimates import Estimates
+from duarray._planner.estimates import Estimates, product_work
 from duarray._planner.lowering import Lowering
 from duarray._planner.schedule import Group, Schedule
 from duarray._planner.signature import WINDOW, Signature
@@ -73,6 +73,8 @@ class Task:
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
         self.size = math.prod(self.kernel.shape)
         self.work = _work(self.kernel)
+        if self.kernel.matrix_factors:
+            self.size = self.work = product_work(self.size, self.kernel.shape[2])
         self.itemsize = max([step.dtype.itemsize for step in self.kernel.steps])
         self.temporaries: list[Argument] = []  # the arguments that no tape entry mentions
         self.releases: list[int] = []  # buffers that no later task touches
@@ -81,6 +83,8 @@ class Task:
 
     @property
     def name(self) -> str:
+        if self.kernel.matrix_factors:
+            return "matmul"
         steps = self.kernel.steps
         names = dict.fromkeys(s.op.name for s in steps if type(s) is Apply or type(s) is Reduce)
         return f"{'_'.join(list(names)[:4]) or 'copy'} over {self.kernel.shape}"

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence, Set
 
 from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.estimates import own_cost
-from duarray._planner.signature import EMPTY, GATHER, REDUCE, Signature
+from duarray._planner.signature import EMPTY, GATHER, PRODUCT, REDUCE, Signature
 
 MAX_POSTPONED = 32
 CHEAP_TO_REPEAT = 4
@@ -24,7 +24,7 @@ def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
     return any(
         each.size >= LONG_PASS
         and (
-            each.work.kind in (REDUCE, GATHER)
+            each.work.kind in (REDUCE, PRODUCT, GATHER)
             or any(view and view.size < view.capacity // view.dtype.itemsize for view in views)
         )
         for each in signatures
@@ -95,7 +95,7 @@ def postponed(
         loaded, size = sum(inputs.values()), node.out.capacity
         as_small = observing and loaded <= size and inputs.keys() <= live
         cheap = sum(map(own_cost, nodes)) <= CHEAP_TO_REPEAT
-        elementwise = not any(node.work.kind in (REDUCE, GATHER) for node in nodes)
+        elementwise = not any(node.work.kind in (REDUCE, PRODUCT, GATHER) for node in nodes)
         if (buffer in fleeting and elementwise) or (cheap and (4 * loaded <= size or as_small)):
             staying[buffer] = {node.entry for node in nodes}
             room -= len(nodes)

@@ -8,7 +8,7 @@ before all the others. A node is stored because
 - a reader runs after something has overwritten the node's operands;
 - it is costly, and a broadcast or several readers would repeat it;
 - it is a reduction that does not match the reader's loops;
-- the reader is full.
+- the reader is full, or would repeat it in too many branches.
 """
 
 from __future__ import annotations
@@ -27,9 +27,10 @@ from duarray._planner.estimates import (
     reduced_dimensions,
     reduced_extents,
 )
-from duarray._planner.signature import GATHER, REDUCE, WINDOW
+from duarray._planner.signature import GATHER, PRODUCT, REDUCE, WINDOW
 
 MAX_KERNEL_NODES = 400
+MAX_COPIES = 8  # of one node, in the branches of different windows
 MAX_ARGUMENT_BYTES = 3000
 MAX_SIBLING_SEARCH = 4
 SHORT_AXIS = 4
@@ -38,11 +39,17 @@ TINY = 4096
 MAX_CROSSWISE = 256
 
 
+Branch = tuple[int, ...]
+"""The nested windows that some code lies inside, by their places in the kernel."""
+UNBRANCHED: frozenset[Branch] = frozenset([()])
+
+
 class Use(NamedTuple):
     """A reader evaluates the node at `at`, within loops over the axes `around`."""
 
     around: frozenset[int]
     guarded: bool  # only inside a window
+    branches: frozenset[Branch] = UNBRANCHED  # where generated code will need a copy of it
 
 
 class Placement(NamedTuple):
@@ -68,6 +75,7 @@ class Group:
         self.arguments: dict[object, int] = {}
         self.argument_bytes = 0
         self.family = 0
+        self.is_closed = False
         self._serial: dict[tuple[int, int], int] = {}
 
     def new_axes(self, extents: Shape) -> tuple[int, ...]:
@@ -130,6 +138,9 @@ class Schedule:
             if is_blank(node):
                 for group, at in uses:
                     group.placed[node, at] = Placement(at)
+            elif node.work.kind is PRODUCT:
+                if needed or uses:
+                    self._store_product(node)
             elif needed or (uses and not self._inline(node, uses)):
                 self._store(node, uses)
 
@@ -160,9 +171,9 @@ class Schedule:
 
     def _fit(self, node: Node, group: Group, at: Coordinates, use: Use) -> Change | None:
         """How the group's loops can hold the node, if they can."""
-        if group.is_full() or group.device is not node.signature.device:
+        if group.is_closed or group.is_full() or group.device is not node.signature.device:
             return None
-        if group.streams != node.signature.streams:
+        if group.streams != node.signature.streams or len(use.branches) > MAX_COPIES:
             return None
         work = node.work
         if work.kind is WINDOW and any(len(terms) > 1 for _, terms in at):
@@ -258,6 +269,19 @@ class Schedule:
             self._stores[node.buffer].append((group, node, at))
         self._place(node, group, at, self._stored_use(group, at, uses), change)
 
+    def _store_product(self, node: Node) -> None:
+        """In a kernel of its own, which a backend can hand to its library."""
+        group = self.home[node] = Group(len(self.groups), node)
+        self.groups.append(group)
+        axes = group.new_axes(node.work.shape)
+        group.outer, group.inner, group.is_closed = axes[:2], axes[2:], True
+        at = (along(0), along(1), ZERO)
+        group.placed[node, at] = Placement(tuple(map(along, axes)), group.inner)
+        group.stored.append((node, at))
+        self._stores[node.buffer].append((group, node, at))
+        for read in node.reads:
+            self._pass_on(read, group, at, Use(frozenset(axes), guarded=False))
+
     def _stored_use(
         self, group: Group, at: Coordinates, uses: dict[tuple[Group, Coordinates], Use]
     ) -> Use:
@@ -319,13 +343,14 @@ class Schedule:
         group.placed[node, at] = placement
         group.argument_bytes -= group.arguments.pop((node, at), 0) * (node not in self.home)
         for place, operand in enumerate(node.operands):
-            own = Use(around, use.guarded)
+            own = Use(around, use.guarded, use.branches)
             if node.work.kind is WINDOW:
                 if placement.bounds is None if place == 0 else placement.bounds == ():
                     continue
                 if place == 0 and placement.bounds:
                     thin = {axis for axis, start, stop in placement.bounds if stop - start == 1}
-                    own = Use(around - thin, True)
+                    inside = frozenset([(*branch, len(group.placed)) for branch in use.branches])
+                    own = Use(around - thin, True, inside)
             self._pass_on(operand, group, placement.at, own)
 
     def _bind(
@@ -350,7 +375,7 @@ class Schedule:
                 key = operand.source, coordinates.compose(operand.relation, at)
                 uses = self._uses[operand.source]
                 if known := uses.get((group, key[1])):
-                    use = Use(known.around | use.around, known.guarded or use.guarded)
+                    use = _both(known, use)
                 uses[group, key[1]] = use
             else:
                 key = operand.buffer, operand.layout, at
@@ -359,6 +384,13 @@ class Schedule:
         if key not in group.arguments:
             group.arguments[key] = size
             group.argument_bytes += size
+
+
+def _both(first: Use, second: Use) -> Use:
+    """What is computed ahead of a window's branch is not computed again within it."""
+    every = first.branches | second.branches
+    outermost = [own for own in every if not any(own[:n] in every for n in range(len(own)))]
+    return Use(first.around | second.around, first.guarded or second.guarded, frozenset(outermost))
 
 
 def _same_cell(read: Read, at: Coordinates, writer: Node, stored_at: Coordinates) -> bool:

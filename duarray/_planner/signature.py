@@ -16,6 +16,7 @@ from duarray.backend import Op
 class Kind(enum.Enum):
     MAP = "map"  # an elementwise op
     REDUCE = "reduce"  # detail: the axes, which `out` keeps with extent 1
+    PRODUCT = "product"  # of two matrices, summed over the last of three axes; it never fuses
     GATHER = "gather"  # detail: (extent, byte stride) for each index operand after the source
     POSITION = "position"  # detail: the stride of the count along each axis
     EMPTY = "empty"
@@ -24,7 +25,7 @@ class Kind(enum.Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python
 
 
-MAP, REDUCE, GATHER, POSITION, EMPTY, WINDOW = Kind
+MAP, REDUCE, PRODUCT, GATHER, POSITION, EMPTY, WINDOW = Kind
 
 
 class Work(NamedTuple):

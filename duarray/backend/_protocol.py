@@ -80,6 +80,9 @@ class Backend(abc.ABC):
     compile_cost = 0
     """The host work, in cheap operations on one element, that takes as long as a compile."""
 
+    finds_matrix_factors = False
+    """Whether a kernel with `matrix_factors` is quick enough to replace the routine "matmul"."""
+
     def __init__(self, services: Services) -> None:
         self.services = services
 

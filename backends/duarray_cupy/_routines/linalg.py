@@ -18,6 +18,7 @@ from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
     check_library_limit,
+    common_batch,
     converted,
     matrix_job,
     new_flag,
@@ -151,7 +152,7 @@ class _Lu:
 def solve(gpu: Gpu, a: Any, b: Any) -> Any:
     dtype, result = _dtypes(a, b)
     sides = b[:, None] if b.ndim == 1 else b
-    batch = numpy.broadcast_shapes(a.shape[:-2], sides.shape[:-2])
+    batch = common_batch(a, sides)
     if math.prod(a.shape[:-2]) > 1:
         a = cupy.broadcast_to(a, batch + a.shape[-2:])
     sides = cupy.broadcast_to(sides, batch + sides.shape[-2:])

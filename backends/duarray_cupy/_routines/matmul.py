@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cupy
 import numpy
 
+from duarray.backend import DeclinedError, Kernel, Launch, Load
 from duarray_cupy._gpu import Gpu
+from duarray_cupy._parameters import DType
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
     MAX_LIBRARY_INDEX,
     check_library_limit,
+    common_batch,
     converted,
     matrix_job,
     packed,
@@ -97,7 +100,7 @@ def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
     if (known := _direct_products.get(key)) is not None:
         return known(a, b)
     dtype = a.dtype if a.dtype == b.dtype else numpy.promote_types(a.dtype, b.dtype)
-    batch = numpy.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if max(a.ndim, b.ndim) > 2 else ()
+    batch = common_batch(a, b)
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
     count = math.prod(batch)
     loop = numpy.dtype(numpy.float32) if dtype.char == "e" else dtype
@@ -109,7 +112,13 @@ def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
             left, count = tall, 1
     if loop.kind in "biu":
         return converted(gpu, _exact_product(gpu, left, right, count, shape), dtype)
-    product = _blas_product(left, right, count, shape)
+    multiply = _blas_call(loop, left, right, count)
+
+    def product(first: Any, second: Any) -> Any:
+        result = cupy.ndarray(shape, loop)
+        multiply(first.data.ptr, second.data.ptr, result.data.ptr)
+        return result
+
     if left.array.data.ptr == a.data.ptr and right.array.data.ptr == b.data.ptr:
         if len(_direct_products) >= MAX_KNOWN_PRODUCTS:
             _direct_products.clear()
@@ -117,12 +126,31 @@ def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
     return converted(gpu, product(left.array, right.array), dtype)
 
 
-def _blas_product(a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Product:
-    """What multiplies any two arrays that lie in memory as these do."""
+def prepare(gpu: Gpu, kernel: Kernel, left: Load, right: Load) -> Launch | None:
+    """A planned kernel that is one product of matrices, if cuBLAS can read them."""
+    (rows, columns, inner), (store,), size = kernel.shape, kernel.stores, left.dtype.itemsize
+    a = Stack(None, rows, inner, 0, left.strides[0], left.strides[2])
+    b = Stack(None, inner, columns, 0, right.strides[2], right.strides[1])
+    if not (a.for_blas() and b.for_blas()):
+        return None
+    try:
+        multiply, stream = _blas_call(left.dtype, a, b, 1), gpu.queue.stream
+    except (ImportError, DeclinedError):
+        return None
+    places = [(access.array, access.offset * size) for access in (left, right, store)]
+
+    def launch(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+        with gpu, stream:
+            multiply(*[memories[array].ptr + offset for array, offset in places])
+
+    return launch
+
+
+def _blas_call(dtype: DType, a: Stack, b: Stack, count: int) -> Callable[[int, int, int], None]:
+    """What multiplies any two stacks that lie in memory as these do, given three addresses."""
     from cupy_backends.cuda.libs import cublas  # slow to load, and many programs never need it
 
     check_library_limit(count, a.rows, a.columns, b.columns)
-    dtype = a.array.dtype
     one, zero = _FACTORS[dtype.char]
     is_swapped = count == 1 and a.rows == 1
     if is_swapped:
@@ -150,14 +178,12 @@ def _blas_product(a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Pro
     function = getattr(cublas, BLAS_PREFIX[dtype.char] + name)
     left_first = is_swapped != (name == "gemv")
 
-    def product(left: Any, right: Any) -> Any:
+    def multiply(left: int, right: int, result: int) -> None:
         first, second = (left, right) if left_first else (right, left)
-        result, handle = cupy.ndarray(shape, dtype), cupy.cuda.device.get_cublas_handle()
-        operands = first.data.ptr, *steps[0], second.data.ptr, *steps[1]
-        function(handle, *problem, *operands, zero, result.data.ptr, *steps[2])
-        return result
+        handle = cupy.cuda.device.get_cublas_handle()
+        function(handle, *problem, first, *steps[0], second, *steps[1], zero, result, *steps[2])
 
-    return product
+    return multiply
 
 
 def _exact_product(gpu: Gpu, a: Stack, b: Stack, count: int, shape: tuple[int, ...]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any
 
 import cupy
@@ -52,6 +53,12 @@ def packed(
 
 def converted(gpu: Gpu, array: Any, dtype: Any) -> Any:
     return array if array.dtype == dtype else packed(gpu, array, dtype)
+
+
+def common_batch(a: Any, b: Any) -> tuple[int, ...]:
+    """The shape that two stacks broadcast to. NumPy's function stops at 32 dimensions."""
+    extents = itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1)
+    return tuple(map(max, extents))[::-1]
 
 
 def new_flag() -> Any:

@@ -18,6 +18,7 @@ from duarray.backend import DeclinedError, Op
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._parameters import DType, stored_type, value_type
 from duarray_cupy._routines.handwritten import Job
+from duarray_cupy._routines.packing import converted
 from duarray_cupy._routines.table import routine
 from duarray_cupy._writer import spell
 
@@ -121,11 +122,15 @@ def scatter_op(
     gpu: Gpu, target: Any, places: Any, values: Any, rank: int, op: Op, loop: tuple[DType, ...]
 ) -> Any:
     """`ufunc.at`, for places that are not negative."""
-    fields = [*_rows(target, values, rank), places, places.size, math.prod(target.shape[:rank])]
+    slots = math.prod(target.shape[:rank])
+    fields = [*_rows(target, values, rank), places, places.size, slots]
     wide_integers = target.dtype.kind in "iu" and target.itemsize >= 4
     if op.ufunc is numpy.add and wide_integers and values.dtype == target.dtype:
         adding_job(target.itemsize).launch(gpu, values.size, *fields)
     else:
         job = updating_job(op, target.dtype, loop)
-        job.launch(gpu, values.size, *fields, cupy.argsort(places.ravel()))
+        keys = converted(
+            gpu, places.ravel(), numpy.min_scalar_type(slots)
+        )  # fewer bits sort faster
+        job.launch(gpu, values.size, *fields, cupy.argsort(keys))
     return ()
