@@ -144,8 +144,8 @@ def test_ranges_are_marked_and_closed_only_while_a_profile_is_on(device, monkeyp
         owner, names = np.Device(device).accelerator.backend, ("open_range", "close_range")
     monkeypatch.setattr(owner, names[0], marks.append)
     monkeypatch.setattr(owner, names[1], lambda: marks.append(None))
-    x = np.array(REAL).reshape(100, 1000)
-    (x @ x.T).sum()
+    x = np.array(REAL, int).reshape(100, 1000)
+    x @ x.T
     assert marks == []
     with np.profile():
         _, line = x @ x.T, here()

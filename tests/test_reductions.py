@@ -71,3 +71,12 @@ def test_a_row_is_normalized_in_one_kernel(backend, shape):
 def test_rows_and_columns_together(backend, name, dtype):
     for shape in rows_and_columns.SHAPES:
         rows_and_columns.check_shape(name, shape, dtype)
+
+
+@pytest.mark.parametrize("shape", [(5000, 3), (9, 5000), (300, 40), (20, 1000)], ids=str)
+def test_negative_zeros_sum_to_a_positive_one(backend, shape):
+    def program(np):
+        x = -np.zeros(shape)
+        return x.sum(axis=0), x.sum(axis=1), (x * np.ones(shape[1])).sum(axis=1)
+
+    check(program)

@@ -24,6 +24,9 @@ CALLS = {
     ],
     "cast": lambda np, a, b: [a.astype(t) for t in (int, "f4", np.int8, np.dtype("f2"), bool)],
     "join": lambda np, a, b: [np.concatenate(p) for p in ([a, b], [b, a], [a, a], (a, b, a))],
+    "spread": lambda np, a, b: [a[:8].var(0), a[:8].std(axis=0), np.ptp(a, axis=1)],
+    "einsum": lambda np, a, b: [np.einsum(s, a, b) for s in ("ij,ij->i", "ij,kj", "ij,ij->ji")],
+    "tile": lambda np, a, b: [np.tile(a, 2), np.hstack([a, b]), np.round(a / 7, 1)],
     "clip": lambda np, a, b: [np.clip(a, -1, 2), np.clip(a, -1, 3), a.clip(b, 20), a.copy("F")],
 }
 

@@ -193,3 +193,25 @@ def test_an_unfused_op_that_raises_leaves_earlier_work_alone(host):
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         x / 0
     assert x.tolist() == y.tolist() == (VALUES + 1).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u8", "f2", "f4", "f8", "?"])
+def test_repeated_ops_with_numpy_scalars(mode, dtype):
+    scalars = numpy.float32(0.1), numpy.int32(-3), numpy.int64(2**53 + 1), numpy.float64(0.1)
+
+    def program(np):
+        x, results = np.array(abs(VALUES), dtype), []
+        for number in scalars * 3:
+            y = x.astype("f4")
+            y[1:] = number
+            results += [x * number, number - x, x < number, y]
+        return results
+
+    check(program)
+
+
+def test_a_spread_with_too_few_values_warns_each_time(mode):
+    x = duarray.array(VALUES)
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning, match="Degrees of freedom"), numpy.errstate(all="ignore"):
+            duarray.var(x, 0, None, None, 12)

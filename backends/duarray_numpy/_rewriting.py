@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 import numpy
 
-from duarray.backend import Apply, Kernel, Load, Position, Reduce, Step, Window, renumbered
+from duarray.backend import Apply, Kernel, Load, Op, Position, Reduce, Step, Window, renumbered
 
 MAX_UNROLLED_EXTENT, MAX_UNROLLED_STEPS = 16, 256
 MIN_UNROLLED_SIZE = 4096  # of the results; fewer would not pay for the extra calls
+
+
+def _from_zero(total: Any, out: Any) -> None:
+    numpy.add(total, 0, out=out)  # as NumPy's sums start there, that of negative zeros is positive
+
+
+_FROM_ZERO = Op(_from_zero, {})
 
 
 def for_host(kernel: Kernel) -> Kernel:
@@ -111,4 +119,6 @@ class _Rewriter:
         total = next(terms)
         for term in terms:
             total = self._add(Apply(step.dtype, step.op, (total, term), step.warns))
+        if step.op.ufunc is numpy.add and step.dtype.kind in "fc":
+            return self._add(Apply(step.dtype, _FROM_ZERO, (total,)))
         return total

@@ -114,6 +114,14 @@ def wrap(real: NDArray[Any], device: Device = PLAIN_DEVICE) -> duarray:
     return managed(buffer, layout)
 
 
+def adopt(real: NDArray[Any], device: Device = PLAIN_DEVICE) -> duarray:
+    """`wrap` for a numeric array that NumPy has just made, and that nobody else will see."""
+    if real.size < MIN_SIZE and device is PLAIN_DEVICE:
+        return plain(real)
+    tape.note_allocation(real.nbytes)
+    return managed(*sharing.own(real, device))
+
+
 def promote(array: duarray) -> bool:
     """Make a plain array managed, so that it can leave the host. Fails if it has any alias."""
     if array._plain is None:

@@ -13,13 +13,13 @@ from duarray._memory.buffer import HOST, Buffer
 from duarray._memory.devices import AUTO, offload_target
 from duarray._memory.layout import DType
 from duarray._namespace import elementwise, nearby, operands, reductions, routines, ufuncs
-from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, described, duarray, managed, wrap
+from duarray._namespace.array import MIN_SIZE, PLAIN_DEVICE, adopt, described, duarray, managed
 from duarray._namespace.registry import OnHost
 from duarray._namespace.replay import Replayed
 from duarray._planner.estimates import product_work
 from duarray._planner.postpone import LONG_PASS
 from duarray._planner.signature import PRODUCT, Work
-from duarray._tape import library, record, tape
+from duarray._tape import library, placement, record, tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
@@ -39,6 +39,8 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
     for factor in factors[1:]:
         shape = operands.broadcast_shapes(terms.shape, factor.shape)
         terms = elementwise.compute(multiply, [terms, factor], (wide, wide), wide, shape, device)
+    if not axes and len(factors) > 1 and wide.kind in "fc":
+        terms = terms + 0  # a sum starts from zero, even that of one negative zero
     if len(axes) < terms.ndim:
         sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
         return sums.astype(dtype, copy=False)
@@ -47,13 +49,17 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
     return dtype.type(reductions.finish(total, axes, False, None, factors))
 
 
+def _fuses_on_host(size: int) -> bool:
+    return size >= MIN_FUSED_ON_HOST and not placement.account.unfused_ops
+
+
 def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
     """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
     buffers = operands.buffers_of(factors)
     device = operands.common_device(buffers)
     return operands.is_deferred(size, device, factors) and (
         dtype.char not in "fdFD"
-        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
+        or (dtype.char in "fd" and _fuses_on_host(size))
         or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
         or library.may_offload(device, size)
     )
@@ -61,7 +67,7 @@ def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
 
 def _is_large_or_away(array: duarray) -> bool:
     buffer = array._buffer
-    if buffer.copy is not None or array._layout.size >= MIN_FUSED_ON_HOST:
+    if buffer.copy is not None or _fuses_on_host(array._layout.size):
         return True
     is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
     return is_headed_there and library.may_offload(buffer.device, 0)
@@ -188,7 +194,7 @@ def _by_blas(a: duarray, b: duarray) -> Any:
     reals = []
     for array in a, b:
         if array._plain is None and array._buffer.device is PLAIN_DEVICE:
-            real = nearby.window(array) if array._layout.size < MIN_FUSED_ON_HOST else None
+            real = None if _fuses_on_host(array._layout.size) else nearby.window(array)
         else:
             real = array._small
         if real is None or not 0 < real.ndim <= 2 or real.dtype.char not in "fd":
@@ -201,7 +207,7 @@ def _by_blas(a: duarray, b: duarray) -> Any:
     if library.may_offload(PLAIN_DEVICE, product_work(terms, len(second))):
         return None
     product = first @ second
-    return wrap(product) if product.ndim else product
+    return adopt(product) if product.ndim else product
 
 
 def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

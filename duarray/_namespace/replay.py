@@ -23,9 +23,12 @@ from duarray._tape import record, tape
 # Given real numbers and only these keywords, these never look at values and never warn.
 REPLAYED = (
     "where clip roll pad outer diff amin amax mean zeros_like ones_like empty_like full_like copy "
-    "concatenate stack reshape ravel transpose swapaxes moveaxis expand_dims flip"
+    "concatenate stack reshape ravel transpose swapaxes moveaxis expand_dims flip "
+    "hstack vstack column_stack tile round ptp einsum linalg.norm"
 )
 REPLAYED_METHODS = "mean clip astype copy reshape ravel flatten transpose swapaxes"
+# These may warn of what a third argument says.
+REPLAYED_WITH_AXIS = "var std ndarray.var ndarray.std"
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
 MAX_RECORDINGS, MAX_ENTRIES = 4096, 48
 
@@ -98,10 +101,10 @@ def _recording(
 class Replayed:
     """`function` must depend only on its arguments' descriptions, and change none of them."""
 
-    __slots__ = ("_function", "_known")
+    __slots__ = ("_function", "_known", "_most_args")
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], most_args: int = MAX_ENTRIES) -> None:
+        self._function, self._most_args = function, most_args
         self._known: dict[tuple[Any, ...], Recording] = {}
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
@@ -148,7 +151,7 @@ class Replayed:
         result = self._function(*args, **kwargs)
         entries = tape.since(mark)
         is_real = not any(type(part) is Layout and part.dtype.kind == "c" for part in key)
-        if entries is not None and args and is_real:
+        if entries is not None and 0 < len(args) <= self._most_args and is_real:
             recording = _recording(entries, buffers, args[0], result)
             if recording is not None:
                 if len(self._known) >= MAX_RECORDINGS:
@@ -158,10 +161,14 @@ class Replayed:
 
 
 def install() -> None:
-    for name in (*REPLAYED.split(), *[f"ndarray.{name}" for name in REPLAYED_METHODS.split()]):
+    methods, with_axis = (
+        [f"ndarray.{n}" for n in REPLAYED_METHODS.split()],
+        REPLAYED_WITH_AXIS.split(),
+    )
+    for name in (*REPLAYED.split(), *methods, *with_axis):
         found = registry.IMPLEMENTATIONS.get(name)
         if found is not None:
-            replayed = Replayed(found.function)
+            replayed = Replayed(found.function, 2 if name in with_axis else MAX_ENTRIES)
             registry.IMPLEMENTATIONS[name] = found._replace(
                 function=replayed.call, quick=replayed.again
             )

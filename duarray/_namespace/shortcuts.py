@@ -22,14 +22,17 @@ from duarray._tape.tape import entries, limit
 
 MAX_SHORTCUTS = 4096
 NUMBERS = frozenset([float, int, complex, bool, *(numpy.dtype(c).type for c in "?bBhHiIlLqQefdFD")])
-_UNCONVERTED = (float, int, numpy.float64)  # these go on the tape as they are
+_AS_PYTHON: dict[type, type] = {
+    **dict.fromkeys([float, numpy.float64, numpy.float32], float),
+    **dict.fromkeys([int, numpy.int64, numpy.int32], int),
+}
 
 Slow = Callable[..., Any]
 """The general path. It takes the operands, and a list that receives a reusable signature."""
-Lesson = tuple[Signature, bool, Any, Any]
-"""A signature, whether its work is small, and the least and greatest number that it can take."""
+Lesson = tuple[Signature, bool, Any, Any, Any]
+"""A signature, whether its work is small, and the Python type and the range of its number."""
 
-_UNKNOWN: Any = None, False, None, None
+_UNKNOWN: Any = None, False, None, None, None
 _stores: dict[Any, Lesson] = {}
 
 
@@ -47,18 +50,20 @@ def _learn(
     table: dict[Any, Lesson], key: Any, signature: Signature, other: Any = None, place: int = 0
 ) -> None:
     """`other` is the operand at `place`, which may be a number."""
-    bounds: tuple[Any, Any] | None = None, None
+    number: tuple[Any, Any, Any] = None, None, None
     if type(other) is duarray:
         if other._plain is not None or other._buffer.aliases:
             return
     elif other is not None:
-        kind = type(other)
-        bounds = _bounds(signature.work.loop[place], kind) if kind in _UNCONVERTED else None
-    if bounds is not None:
-        if len(table) >= MAX_SHORTCUTS:
-            table.clear()
-        small = signature.size < MIN_SIZE and signature.device.accelerator is None
-        table[key] = signature, small, *bounds
+        kind = _AS_PYTHON.get(type(other))
+        bounds = kind and _bounds(signature.work.loop[place], kind)
+        if not bounds:
+            return
+        number = kind, *bounds
+    if len(table) >= MAX_SHORTCUTS:
+        table.clear()
+    small = signature.size < MIN_SIZE and signature.device.accelerator is None
+    table[key] = signature, small, *number
 
 
 def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
@@ -75,7 +80,7 @@ def unary(on_host: Callable[[Any], Any], slow: Slow) -> Callable[[Any], Any]:
             return slow(self, None)
         source = self._buffer
         key = (self._layout, source.device, modes)
-        signature, small, _, _ = known.get(key, _UNKNOWN)
+        signature, small, _, _, _ = known.get(key, _UNKNOWN)
         if signature is None or source.aliases or (small and not follows_data(source, None)):
             learned: list[Signature] = []
             answer = slow(self, learned)
@@ -136,14 +141,17 @@ def binary(
                 return slow(self, other, None)
             second = other._buffer
             key = (self._layout, other._layout, source.device, second.device, modes)
-            signature, small, _, _ = known.get(key, _UNKNOWN)
+            signature, small, _, _, _ = known.get(key, _UNKNOWN)
             if signature is None or source.aliases or second.aliases:
                 return learn(self, other, key)
         else:
-            second = other
             key = (self._layout, kind, source.device, modes)
-            signature, small, least, greatest = known.get(key, _UNKNOWN)
-            if signature is None or source.aliases or not least <= other <= greatest:
+            signature, small, plain, least, greatest = known.get(key, _UNKNOWN)
+            if (
+                signature is None
+                or source.aliases
+                or not least <= (second := plain(other)) <= greatest
+            ):
                 return learn(self, other, key)
         if small and not follows_data(source, second):
             return slow(self, other, None)
@@ -180,12 +188,12 @@ def store(target: Buffer, layout: Layout, value: Any, slow: Slow) -> None:
     if kind is duarray and value._plain is None:
         source = value._buffer
         key = (layout, value._layout, target.device, source.device, modes)
-        signature, small, _, _ = _stores.get(key, _UNKNOWN)
+        signature, small, _, _, _ = _stores.get(key, _UNKNOWN)
         is_known = signature is not None and not source.aliases
     else:
         source, key = value, (layout, kind, target.device, modes)
-        signature, small, least, greatest = _stores.get(key, _UNKNOWN)
-        is_known = signature is not None and least <= value <= greatest
+        signature, small, plain, least, greatest = _stores.get(key, _UNKNOWN)
+        is_known = signature is not None and least <= (source := plain(value)) <= greatest
     is_usual = errstate_token() is token and not target.aliases
     if is_known and is_usual and (not small or follows_data(target, source)):
         entries.append(entry := (signature, target, source))
@@ -193,7 +201,7 @@ def store(target: Buffer, layout: Layout, value: Any, slow: Slow) -> None:
             tape.make_room(entry)
         return
     learned: list[Signature] = []
-    is_keyed = source is not value or kind in _UNCONVERTED
+    is_keyed = kind in _AS_PYTHON or source is not value
     slow(managed(target, layout), value, learned if is_usual and is_keyed else None)
     if learned:
         _learn(_stores, key, learned[0], value)
