@@ -40,7 +40,8 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
         shape = operands.broadcast_shapes(terms.shape, factor.shape)
         terms = elementwise.compute(multiply, [terms, factor], (wide, wide), wide, shape, device)
     if not axes and len(factors) > 1 and wide.kind in "fc":
-        terms = terms + 0  # a sum starts from zero, even that of one negative zero
+        add = ROWS[numpy.add][0]  # a sum starts from zero, even that of one negative zero
+        terms = elementwise.compute(add, [terms, 0], (wide, wide), wide, terms.shape, device)
     if len(axes) < terms.ndim:
         sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
         return sums.astype(dtype, copy=False)
