@@ -1,4 +1,4 @@
-"""Single operations against the hardware's limits, programs that could lose, and the guards' cost."""
+"""Single operations against the hardware's limits, programs that could lose, and fixed costs."""
 
 from __future__ import annotations
 

@@ -278,7 +278,7 @@ def test_a_missing_cuda_library_falls_back(monkeypatch):
 
         monkeypatch.setitem(ROUTINES, "matmul", lambda *args: __import__("no_such_cuda_library"))
         with duarray.profile() as profile:
-            check(lambda np: np.ones((20, 20)) @ np.ones((20, 20)))
+            check(lambda np: np.ones((20, 20), int) @ np.ones((20, 20), int))
     assert profile.fallbacks
 
 

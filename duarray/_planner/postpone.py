@@ -51,9 +51,9 @@ def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequ
                 if not place and signature.fresh:
                     first[buffer] = entry
     change = [0] * (count + 2)
-    for buffer, born in first.items():
-        change[born + 1] += sizes[buffer]
-        change[(count if live[buffer] else last[buffer]) + 1] -= sizes[buffer]
+    for buffer, size in sizes.items():
+        change[first.get(buffer, 0) + 1] += size
+        change[(count if live[buffer] else last[buffer]) + 1] -= size
     crossing = [0] * (count + 1)
     for point in range(1, count + 1):
         crossing[point] = crossing[point - 1] + change[point]

@@ -100,6 +100,19 @@ template <class T> T integer_power(T base, T exponent) {
     return result;
 }
 
+// Called, not inlined: a copy for each element of a batch would take seconds to compile.
+template <class T> __noinline__ T any_power(T x, T exponent) {
+    // CUDA's pow may be an ulp off even where the result is exact, as 10.0 ** 2 is.
+    if (x == 2) return exp2(exponent);
+    const T result = pow(x, exponent);
+    const bool fits = fabs(result) < T(0x1p62) && fabs(result) > T(0x1p-62);
+    if (fits && exponent == rint(exponent) && fabs(exponent) <= 64 && x == rint(x) && fabs(x) < T(0x1p62)) {
+        const long long whole = integer_power((long long)x, (long long)fabs(exponent));
+        return exponent < 0 ? T(1.0 / whole) : T(whole);
+    }
+    return result;
+}
+
 // The exponents that programs use most, at a fraction of pow's cost and within its error bound.
 template <class T> T power(T x, T exponent) {
     const T size = fabs(x);
@@ -114,15 +127,7 @@ template <class T> T power(T x, T exponent) {
         if (exponent == T(1.5)) return x * sqrt(x);
         if (exponent == T(-1.5)) return 1 / (x * sqrt(x));
     }
-    // CUDA's pow may be an ulp off even where the result is exact, as 10.0 ** 2 is.
-    if (x == 2) return exp2(exponent);
-    const T result = pow(x, exponent);
-    const bool fits = fabs(result) < T(0x1p62) && fabs(result) > T(0x1p-62);
-    if (fits && exponent == rint(exponent) && fabs(exponent) <= 64 && x == rint(x) && size < T(0x1p62)) {
-        const long long whole = integer_power((long long)x, (long long)fabs(exponent));
-        return exponent < 0 ? T(1.0 / whole) : T(whole);
-    }
-    return result;
+    return any_power(x, exponent);
 }
 
 constexpr double PI = 3.141592653589793, LN_2 = 0.6931471805599453;
