@@ -87,3 +87,57 @@ def test_a_large_copy_out_is_whole_and_independent(backend, order):
     x += 1
     assert copy.strides == values.strides
     assert (copy == values).all()
+
+
+def finished(np, values, dtype=None):
+    """An array that shares no memory with NumPy and waits for nothing, as shortcuts require."""
+    array = np.array(values, dtype) + 0
+    duarray.synchronize()
+    return array
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda np, a, out: np.clip(a, 0, 1, out),
+        lambda np, a, out: a.clip(0, 1, out),
+        lambda np, a, out: np.outer(a, a[:1], out[:, None]),
+    ],
+    ids=["clip", "method", "outer"],
+)
+def test_a_write_to_a_small_part_is_not_taken_for_a_view(mode, call):
+    def program(np):
+        arrays = [finished(np, VALUES[turn].ravel()) for turn in range(3)]
+        for x in arrays:
+            call(np, x[:3], x[20:23])
+        return arrays
+
+    check(program)
+
+
+def test_a_value_read_from_a_small_part_is_not_remembered(mode):
+    def program(np):
+        x, results = finished(np, VALUES[0]), []
+        for turn in range(3):
+            orders = finished(np, numpy.arange(20) + turn)
+            results.append(np.linalg.norm(x, orders[0, ...], 1))
+        return results
+
+    check(program, ulps=4)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x**1e300,
+        lambda x: duarray.clip(x, 0, 1e300),
+        lambda x: duarray.full_like(x, 1e300),
+        lambda x: duarray.full_like(x, numpy.nan, int),
+    ],
+    ids=["power", "clip", "fill", "integers"],
+)
+def test_a_number_that_does_not_fit_warns_each_time(mode, call):
+    x = finished(duarray, numpy.ones(50), "f4")
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning, match="encountered in cast"):
+            call(x)

@@ -27,6 +27,7 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
         return None
     if writing and (buffer.finding or buffer.keeper):
         buffer.acquire(None, WRITE)
+    tape.observations[0] += 1  # what is done through a window cannot be replayed
     known = getattr(array, "_window", None)
     if known is not None and known[0] is buffer.host and known[1] is layout:
         return known[2]  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ One that only makes a view has none.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, final
@@ -20,7 +21,7 @@ from duarray._namespace.array import current_device, duarray, owner_of
 from duarray._planner.signature import Signature
 from duarray._tape import record, tape
 
-# Given real numbers and only these keywords, these never look at values and never warn.
+# Given real numbers and only these keywords, these warn only of a number that overflows.
 REPLAYED = (
     "where clip roll pad outer diff amin amax mean zeros_like ones_like empty_like full_like copy "
     "concatenate stack reshape ravel transpose swapaxes moveaxis expand_dims flip "
@@ -97,6 +98,14 @@ def _recording(
     return Recording(constants, signatures, pickers, place, result._layout, False, is_small)
 
 
+def _has_overflowed(key: tuple[Any, ...], recording: Recording) -> bool:
+    """Whether a number may not have fitted its dtype, of which every call must warn."""
+    given = [part for part in key if type(part) is float]
+    if recording.layout.dtype.kind in "iu":
+        return not all(abs(number) < 2**31 for number in given)
+    return any(type(c) is float and math.isinf(c) and c not in given for c in recording.constants)
+
+
 @final
 class Replayed:
     """`function` must depend only on its arguments' descriptions, and change none of them."""
@@ -153,7 +162,7 @@ class Replayed:
         is_real = not any(type(part) is Layout and part.dtype.kind == "c" for part in key)
         if entries is not None and 0 < len(args) <= self._most_args and is_real:
             recording = _recording(entries, buffers, args[0], result)
-            if recording is not None:
+            if recording is not None and not _has_overflowed(key, recording):
                 if len(self._known) >= MAX_RECORDINGS:
                     self._known.clear()
                 self._known[key] = recording

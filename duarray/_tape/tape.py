@@ -35,6 +35,8 @@ limit = [FIRST_LIMIT]
 
 It is 1 while the host is not fusing.
 """
+observations = [0]
+"""How often anything has been flushed, looked at or written at once."""
 lock = streams.lock
 
 
@@ -51,7 +53,6 @@ class _Index:
 
 class _State:
     run: Run | None = None
-    observations = 0  # how often anything has been flushed or looked at
     index: _Index | None = None  # dropped by each flush
     new_bytes = 0  # made outside the tape since its retained bytes were last counted
 
@@ -85,18 +86,18 @@ def is_pending(buffer: Buffer, *, readers_too: bool) -> bool:
 
 
 def mark() -> tuple[int, int]:
-    return _state.observations, len(entries)
+    return observations[0], len(entries)
 
 
 def since(marked: tuple[int, int]) -> list[Entry] | None:
     """The entries added since `mark`, unless any value has been computed or looked at."""
     added = entries[marked[1] :]
-    return added if _state.observations == marked[0] else None
+    return added if observations[0] == marked[0] else None
 
 
 def compute(buffers: Sequence[Buffer], fleeting: Sequence[Buffer] = ()) -> None:
     """Finish the writes to `buffers`, and the work that is linked with them."""
-    _state.observations += 1
+    observations[0] += 1
     if not entries and _state.run is None:
         return
     wanted = [buffer for buffer in buffers if is_pending(buffer, readers_too=False)]
@@ -151,7 +152,7 @@ def _run_unfused(own: Sequence[Entry]) -> None:
         is_alone = len(entries) == len(own) and all(map(operator.is_, entries, own))
         if is_alone and _state.run is None and all(map(unfused.is_one_call, own)):
             del entries[: len(own)]
-            _state.observations += 1
+            observations[0] += 1
             _state.index = None
             for entry in own:
                 unfused.run(entry)
@@ -180,7 +181,7 @@ def note_allocation(nbytes: int) -> None:
 
 def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
     """A real array over the host copy, for use under `lock` and within the caller's statement."""
-    _state.observations += 1
+    observations[0] += 1
     if entries or _state.run is not None:
         if intent is READ:
             compute((buffer,))
@@ -206,7 +207,7 @@ def _flush(
 
 
 def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[Buffer]) -> None:
-    _state.observations += 1
+    observations[0] += 1
     taken = entries[:]
     chosen, others = connected(taken, linked_to) if linked_to else (taken, [])
     if reason in _WAITING:
