@@ -215,3 +215,13 @@ def test_a_spread_with_too_few_values_warns_each_time(mode):
     for _ in range(3):
         with pytest.warns(RuntimeWarning, match="Degrees of freedom"), numpy.errstate(all="ignore"):
             duarray.var(x, 0, None, None, 12)
+
+
+def test_a_repeated_store_rounds_a_long_integer_once(mode):
+    def program(np):
+        results = [np.array(VALUES, "f4") + 0 for _ in range(3)]
+        for x in results:
+            x[1:] = numpy.int64(2**53 + 2**29 + 1)
+        return results
+
+    check(program)

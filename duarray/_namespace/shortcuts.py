@@ -42,7 +42,9 @@ def _bounds(dtype: DType, kind: type) -> tuple[Any, Any] | None:
         return int(numpy.iinfo(dtype).min), int(numpy.iinfo(dtype).max)
     if dtype.kind in "fc":
         largest = float(numpy.finfo(dtype).max)
-        return (-math.inf, math.inf) if kind is not int and largest > 1e300 else (-largest, largest)
+        if kind is int:
+            largest = min(largest, 2.0**53)  # a longer int64 would be rounded twice
+        return (-math.inf, math.inf) if largest > 1e300 else (-largest, largest)
     return None
 
 
