@@ -1,6 +1,7 @@
 """Very long, wide, deep and shared expressions work, and long runs leak nothing."""
 
 import gc
+import sys
 import weakref
 
 import numpy
@@ -124,3 +125,15 @@ def test_memory_goes_with_the_last_view_without_the_collector(mode, use):
         assert buffer() is None
     finally:
         gc.enable()
+
+
+def test_a_short_sum_of_a_long_chain_needs_no_deep_stack(host):
+    x = duarray.array(numpy.ones((5000, 2), order="F"))
+    for _ in range(120):
+        x = -x
+    x = x.sum(axis=1)
+
+    def from_depth(depth):
+        return from_depth(depth - 1) if depth else x.tolist()
+
+    assert from_depth(sys.getrecursionlimit() - 250) == [2.0] * 5000

@@ -111,11 +111,14 @@ class _Rewriter:
 
     def _unrolled(self, step: Reduce, fixed: Fixed) -> int:
         positions = itertools.product(*[range(self._kernel.shape[axis]) for axis in step.axes])
+        needed = self._kernel.needed(step.args, (), enter=False)
+
+        def term_at(position: tuple[int, ...]) -> int:
+            at = (*fixed, *zip(step.axes, position, strict=True))
+            return [self.copy(number, at) for number in needed][-1]  # in order, so none recurses
+
         # Made one at a time, so that each is added to the total before the next takes memory.
-        terms = (
-            self.copy(step.args[0], (*fixed, *zip(step.axes, position, strict=True)))
-            for position in positions
-        )
+        terms = map(term_at, positions)
         total = next(terms)
         for term in terms:
             total = self._add(Apply(step.dtype, step.op, (total, term), step.warns))
