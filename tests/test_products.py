@@ -299,3 +299,35 @@ def test_short_products_wait_on_the_tape_for_their_operands_as_they_were(device)
 def test_a_batch_of_matrices_times_a_batch_of_vectors(device):
     a = numpy.arange(7 * 30 * 20).reshape(7, 30, 20) % 5.0
     check(lambda np: ((x := np.array(a)) @ x[:, 0, :, None], x[:, None, :, 0] @ x))
+
+
+@pytest.mark.parametrize("shape", [(4097, 20), (8193, 3)], ids=str)
+def test_infinity_times_zero_in_the_last_term_of_a_sum(backend, shape):
+    matrix, vector = numpy.ones(shape), numpy.ones((shape[0], 1))
+    matrix[-1, -1], vector[-1] = numpy.inf, 0
+    check(lambda np: (np.array(matrix) * np.array(vector)).sum(axis=0))
+
+
+LONG_SUMS = {
+    "rows backwards": lambda a, b: (a.reshape(-1, 4000)[:, ::-1] * b[0, :4000]).sum(-1),
+    "rows with gaps": lambda a, b: (a.reshape(-1, 8000)[:, ::2] * b[0, :4000]).sum(-1),
+    "all pairs": lambda a, b: (a[:, None] * b).sum(-1),
+    "all pairs with gaps": lambda a, b: (a[:, None, ::2] * b[:, ::2]).sum(-1),
+}
+
+
+@pytest.mark.parametrize("name", LONG_SUMS)
+def test_a_sum_of_products_on_the_host_keeps_no_long_running_total(host, name):
+    a, b = numpy.full((3, 2_000_000), 0.1, "f4"), numpy.full((2, 2_000_000), 1.1, "f4")
+    got = duarray.asnumpy(LONG_SUMS[name](duarray.array(a), duarray.array(b)))
+    exact = LONG_SUMS[name](a.astype(float), b.astype(float))
+    numpy.testing.assert_allclose(got, exact, rtol=1e-5)
+
+
+def test_a_middling_dot_on_the_host_is_numpys_own(host):
+    def program(np):
+        a, b = np.array(numpy.full((2, 400_000), 0.1, "f4"))[:, ::2], np.full(200_000, 1.1, "f4")
+        duarray.synchronize()
+        return np.dot(a, b), a.dot(b)
+
+    check(program)

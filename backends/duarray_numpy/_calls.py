@@ -136,8 +136,22 @@ def sum_of_products(axis: int, shape: tuple[int, ...]) -> Call:
 
 
 def _product(matrix: Array, vector: Array) -> Any:
-    """`dot` always lets other threads run, but copies a matrix that has gaps."""
-    return numpy.dot(matrix, vector) if matrix.flags.forc else matrix @ vector
+    """`dot` always lets other threads run, but copies a matrix that has gaps.
+
+    `@` copies nothing, but keeps one running total of what BLAS cannot read, which rounds badly.
+    """
+    if len(vector) == 1:
+        return matrix @ vector  # `dot` would skip a zero factor, even that of an infinity
+    layout = matrix.shape, matrix.strides, matrix.itemsize
+    if matrix.flags.forc or vector.strides[0] <= 0 or not suits_blas(*layout):
+        return numpy.dot(matrix, vector)
+    return matrix @ vector
+
+
+def suits_blas(shape: Sequence[int], strides: Sequence[int], size: int) -> bool:
+    """Whether BLAS can read a matrix where it lies. `size` is an element's, in units of stride."""
+    (rows, columns), (down, across) = shape, strides
+    return (across == size and down >= columns * size) or (down == size and across >= rows * size)
 
 
 def best_value(axis: int, shape: tuple[int, ...]) -> Call:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -190,7 +191,7 @@ def _quick_matrices(a: duarray, b: duarray) -> Any:
         return None
 
 
-def _by_blas(a: duarray, b: duarray) -> Any:
+def _by_blas(a: duarray, b: duarray, multiply: Callable[[Any, Any], Any]) -> Any:
     """A product of middling float arrays that are ready on the host, with no device running."""
     reals = []
     for array in a, b:
@@ -207,11 +208,15 @@ def _by_blas(a: duarray, b: duarray) -> Any:
     terms = first.size * math.prod(second.shape[1:])
     if library.may_offload(PLAIN_DEVICE, product_work(terms, len(second))):
         return None
-    product = first @ second
+    product = multiply(first, second)
     return adopt(product) if product.ndim else product
 
 
-def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def quick_product(
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    on_host: Callable[[Any, Any], Any] = operator.matmul,
+) -> Any:
     """The commonest products, those of float vectors and matrices."""
     if len(args) != 2 or kwargs:
         return None
@@ -219,9 +224,14 @@ def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if not (type(a) is duarray is type(b)):
         return None
     if a._plain is not None or b._plain is not None:
-        return _by_blas(a, b)
+        return _by_blas(a, b, on_host)
     ranks = len(a._layout.shape), len(b._layout.shape)
     if ranks in ((2, 1), (1, 2)) and fuses_with_vector(a if ranks[0] == 2 else b):
         return matrix_and_vector.again(args, kwargs)
     found = (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)
-    return _by_blas(a, b) if found is None else found
+    return _by_blas(a, b, on_host) if found is None else found
+
+
+def quick_dot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """NumPy's `dot` has its own warnings, and sums strided operands more exactly than `@`."""
+    return quick_product(args, kwargs, numpy.ndarray.dot)

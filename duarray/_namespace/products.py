@@ -20,6 +20,7 @@ from duarray._namespace.contractions import (
     fuses_with_vector,
     is_worth_fusing,
     matrix_and_vector,
+    quick_dot,
     quick_product,
     quick_total,
     sum_of_products,
@@ -212,7 +213,7 @@ def _owner(view: Any) -> Any:
     return view
 
 
-@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product, quick=quick_product)
+@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product, quick=quick_dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
