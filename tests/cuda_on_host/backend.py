@@ -65,6 +65,7 @@ class CudaOnHost(SimBackend):
         packed, pack = source.parameters.packer(self._workspace.ctypes.data)
 
         def launch(memories, scalars):
+            self._devices[device].selected.run()  # copies that were queued come first
             pack([types.SimpleNamespace(ptr=memory.ctypes.data) for memory in memories], scalars)
             finished = self._run_grid(entry, packed.raw, *source.grid, BLOCK)
             assert finished, f"Threads wait for each other for ever in:\n{source.text}"

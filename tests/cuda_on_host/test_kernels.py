@@ -101,3 +101,9 @@ def test_partial_results_meet_over_several_levels(shape, monkeypatch):
     values = numpy.random.default_rng(0).integers(-99, 99, shape).astype("float32")
     for _ in range(2):  # the first must leave the counters at zero
         check(lambda np: [(x.sum(0), x.argmax(0)) for x in [np.array(values)]])
+
+
+def test_a_kernel_waits_for_a_prefetch():
+    x = duarray.array(numpy.arange(24))
+    duarray.prefetch(x)
+    assert (x + 1).tolist() == list(range(1, 25))
