@@ -31,6 +31,6 @@ class NumpyBackend(Backend):
         into[:] = memory[offset : offset + into.size]
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
-        factors = kernel.matrix_factors
-        by_blas = _product.prepare(kernel, *factors, self.services) if factors else None
-        return by_blas or TiledKernel(kernel, self.services)
+        if factors := kernel.matrix_factors:
+            return _product.prepare(kernel, *factors, self.services)
+        return TiledKernel(kernel, self.services)

@@ -143,13 +143,13 @@ def _product(matrix: Array, vector: Array) -> Any:
     if len(vector) == 1:
         return matrix @ vector  # `dot` would skip a zero factor, even that of an infinity
     layout = matrix.shape, matrix.strides, matrix.itemsize
-    if matrix.flags.forc or vector.strides[0] <= 0 or not suits_blas(*layout):
+    if matrix.flags.forc or vector.strides[0] <= 0 or not _suits_blas(*layout):
         return numpy.dot(matrix, vector)
     return matrix @ vector
 
 
-def suits_blas(shape: Sequence[int], strides: Sequence[int], size: int) -> bool:
-    """Whether BLAS can read a matrix where it lies. `size` is an element's, in units of stride."""
+def _suits_blas(shape: Sequence[int], strides: Sequence[int], size: int) -> bool:
+    """Whether BLAS can read a matrix where it lies."""
     (rows, columns), (down, across) = shape, strides
     return (across == size and down >= columns * size) or (down == size and across >= rows * size)
 

@@ -8,18 +8,11 @@ from typing import Any
 import numpy
 
 from duarray.backend import Kernel, Launch, Load, Services
-from duarray_numpy._calls import DOT_BLOCK, suits_blas
 from duarray_numpy._launch import ERRSTATE_KEY
 
 
-def prepare(kernel: Kernel, left: Load, right: Load, services: Services) -> Launch | None:
-    """None for factors that NumPy would copy whole, or sum with one running total."""
-    (rows, columns, inner), (store,), dtype = kernel.shape, kernel.stores, left.dtype
-    if not (
-        suits_blas((rows, inner), left.strides[::2], 1)
-        and suits_blas((columns, inner), right.strides[1:], 1)
-    ):
-        return None
+def prepare(kernel: Kernel, left: Load, right: Load, services: Services) -> Launch:
+    (store,), dtype = kernel.stores, left.dtype
     warns = getattr(kernel.steps[store.value], "warns", ())
 
     def on_float_error(kind: str, flags: int) -> None:
@@ -38,13 +31,6 @@ def prepare(kernel: Kernel, left: Load, right: Load, services: Services) -> Laun
             for access, axes in ((left, (0, 2)), (right, (2, 1)), (store, (0, 1)))
         ]
         with numpy.errstate(all="call", call=on_float_error):
-            if inner <= DOT_BLOCK:
-                numpy.matmul(a, b, out=out)
-                return
-            # This may have been written as a `sum`, whose error hardly grows with its length.
-            total = numpy.zeros(out.shape)
-            for start in range(0, inner, DOT_BLOCK):
-                total += a[:, start : start + DOT_BLOCK] @ b[start : start + DOT_BLOCK]
-            out[...] = total
+            numpy.matmul(a, b, out=out)
 
     return launch

@@ -36,6 +36,9 @@ class Lowering:
         self.kernel = simplified(
             tuple(group.extents), group.outer, group.inner, group.unrolled, self._steps, stores
         )
+        if group.is_product:
+            left, right = [step for step in self.kernel.steps if type(step) is Load]
+            self.kernel.matrix_factors = left, right
 
     def _strided(self, affine: Affine) -> tuple[int, tuple[int, ...]]:
         strides = [0] * len(self._group.extents)

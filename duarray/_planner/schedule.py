@@ -75,7 +75,7 @@ class Group:
         self.arguments: dict[object, int] = {}
         self.argument_bytes = 0
         self.family = 0
-        self.is_closed = False
+        self.is_product = False
         self._serial: dict[tuple[int, int], int] = {}
 
     def new_axes(self, extents: Shape) -> tuple[int, ...]:
@@ -171,7 +171,7 @@ class Schedule:
 
     def _fit(self, node: Node, group: Group, at: Coordinates, use: Use) -> Change | None:
         """How the group's loops can hold the node, if they can."""
-        if group.is_closed or group.is_full() or group.device is not node.signature.device:
+        if group.is_product or group.is_full() or group.device is not node.signature.device:
             return None
         if group.streams != node.signature.streams or len(use.branches) > MAX_COPIES:
             return None
@@ -274,7 +274,7 @@ class Schedule:
         group = self.home[node] = Group(len(self.groups), node)
         self.groups.append(group)
         axes = group.new_axes(node.work.shape)
-        group.outer, group.inner, group.is_closed = axes[:2], axes[2:], True
+        group.outer, group.inner, group.is_product = axes[:2], axes[2:], True
         at = (along(0), along(1), ZERO)
         group.placed[node, at] = Placement(tuple(map(along, axes)), group.inner)
         group.stored.append((node, at))

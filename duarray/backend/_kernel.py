@@ -7,7 +7,7 @@ axes, and names earlier steps by their place in the list. Offsets and strides co
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -132,6 +132,13 @@ class Kernel:
     only at the position that stores it.
     """
 
+    matrix_factors: tuple[Load, Load] | None = None
+    """The left and right factor, if the kernel stands for a product of two float matrices.
+
+    Its axes are then the rows, the columns and the summed one. BLAS can read both factors where
+    they lie, and the one store is in C order.
+    """
+
     def __init__(
         self,
         shape: tuple[int, ...],
@@ -181,29 +188,6 @@ class Kernel:
         return max(self.passes) == 1 and not any(
             self.passes[store.value] for store in self.stores if self.spans_inner(store)
         )
-
-    @property
-    def matrix_factors(self) -> tuple[Load, Load] | None:
-        """The left and right factor, if all that the kernel does is a product of float matrices.
-
-        Its axes are then the rows, the columns and the summed one, and its result is in C order.
-        """
-        kinds = [type(step) for step in self.steps]
-        if kinds != [Load, Load, Apply, Reduce] or (self.outer, self.inner) != ((0, 1), (2,)):
-            return None
-        first, second, product, total = cast(tuple[Load, Load, Apply, Reduce], self.steps)
-        left, right = (first, second) if first.strides[0] else (second, first)
-        store = self.stores[0]
-        fits = (
-            (product.op.ufunc, total.op.ufunc, total.args) == (numpy.multiply, numpy.add, (2,))
-            and total.dtype.char in "fd"
-            and sorted(map(sorted, self.varies[:2])) == [[0, 2], [1, 2]]
-            and not (left.lookups or right.lookups)
-            and (len(self.stores), store.strides, store.value) == (1, (self.shape[1], 1, 0), 3)
-            and store.array not in (left.array, right.array)
-            and sorted(product.args) == [0, 1]
-        )
-        return (left, right) if fits else None
 
     def needed(self, targets: Iterable[int], known: Container[int], *, enter: bool) -> list[int]:
         """The steps, in order, that `targets` need beyond `known`.
