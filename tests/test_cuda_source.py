@@ -12,6 +12,7 @@ from duarray._memory.devices import services
 from duarray._tape import structure
 from duarray_cupy._source import generate
 from duarray_numpy import SimBackend
+from oracle import run_python
 from test_workloads import SIZES
 from workloads import WORKLOADS
 
@@ -59,6 +60,32 @@ def test_a_value_that_nested_windows_share_is_not_written_out_ever_more_often(so
         x = duarray.concatenate([x[45:], x[:45] + x[45:]])
     duarray.synchronize()
     assert max(source.count("\n") for source in sources) < 500
+
+
+COMPILE_WITH_A_DEADLINE = """
+import resource, sys
+from duarray._memory.devices import services
+from duarray_cupy import _compiler
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+print(_compiler.build(open(sys.argv[1]).read(), 90, services)[1:4].decode())
+"""
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "f8"])
+def test_a_kernel_that_divides_by_several_scalars_compiles(sources, dtype, tmp_path):
+    shared = duarray.arange(300, dtype=dtype)
+    arrays = [shared + k for k in range(3)]
+    duarray.synchronize()
+    sources.clear()
+    for k, x in enumerate(arrays):
+        x += shared % 7
+        x[1:] -= x[:-1] // 3
+        x[k] = k
+    duarray.synchronize()
+    (source,) = sources
+    (tmp_path / "kernel.cu").write_text(source)
+    done = run_python(COMPILE_WITH_A_DEADLINE, str(tmp_path / "kernel.cu"))
+    assert done.stdout.strip() == "ELF"
 
 
 @pytest.mark.parametrize("part", range(2))

@@ -155,7 +155,11 @@ OPS = (
     Op(numpy.remainder, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY),
     Op(numpy.divmod, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
     Op(numpy.divmod, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY, output=1),
-    Op(numpy.fmod, {"iu": "truncated_remainder({0}, {1})", "f": "fmod({0}, {1})"}, cost=COSTLY),
+    Op(
+        numpy.fmod,
+        {"iu": "truncated_remainder({0}, {1})", "f": "float_remainder({0}, {1})"},
+        cost=COSTLY,
+    ),
     _power(numpy.power, {"iu": "integer_power({0}, {1})", "fc": "power({0}, {1})"}),
     _power(numpy.float_power, {"fc": "power({0}, {1})"}),
     Op(numpy.gcd, {"iu": "gcd({0}, {1})"}, cost=COSTLY, identity="0"),

@@ -36,18 +36,25 @@ template <class T> T shift_right(T x, T count) {
     return (unsigned long long)count < 8 * sizeof(T) ? T(x >> count) : x < 0 ? T(-1) : T(0);
 }
 
-template <class T> T truncated_remainder(T a, T b) {
-    return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
-}
+// 1 in place of the divisors that C++ leaves undefined. With a branch around the division instead,
+// NVRTC 13 never finishes some kernels that divide by several scalars.
+template <class T> T defined_divisor(T b) { return T(b + (b == 0) + 2 * (is_signed<T> & (b == T(-1)))); }
+
+template <class T> T truncated_remainder(T a, T b) { return T(a % defined_divisor(b)); }
+
+// Called, not inlined: a copy of fmod for each element of a batch would take seconds to compile.
+template <class T> __noinline__ T long_remainder(T a, T b) { return fmod(a, b); }
+
+template <class T> T float_remainder(T a, T b) { return fabs(a) < fabs(b) ? a : long_remainder(a, b); }
 
 template <class T> T floor_remainder(T a, T b) {
     if constexpr (is_float<T>) {
-        const T rest = fmod(a, b);
+        const T rest = float_remainder(a, b);
         if (rest == 0) return copysign(T(0), b);
         return (rest < 0) != (b < 0) ? rest + b : rest;
     } else {
         const T rest = truncated_remainder(a, b);
-        return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
+        return (rest != 0) & ((rest < 0) != (b < 0)) ? T(rest + b) : rest;
     }
 }
 
@@ -55,16 +62,15 @@ template <class T> T floor_divide(T a, T b) {
     if constexpr (is_float<T>) {
         if (b == 0) return a / b;
         // The exact remainder keeps this consistent with `%`; floor(a / b) would not be.
-        const T rest = fmod(a, b);
+        const T rest = float_remainder(a, b);
         T whole = (a - rest) / b;
         if (rest != 0 && (rest < 0) != (b < 0)) whole -= 1;
         if (whole == 0) return copysign(T(0), a / b);
         const T below = floor(whole);
         return whole - below > T(0.5) ? below + 1 : below;
     } else {
-        if (b == 0) return 0;
-        if (is_signed<T> && b == T(-1)) return wrapping_negate(a);
-        return T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
+        const T by = defined_divisor(b), whole = T(a / by - ((a % by != 0) & ((a < 0) != (by < 0))));
+        return wrapping_multiply(whole, by == b ? T(1) : b);
     }
 }
 

@@ -197,7 +197,8 @@ template <class T> complex<T> whole_power(complex<T> base, int count) {
     return count < 0 ? complex<T>(1, 0) / result : result;
 }
 
-template <class T> complex<T> power(complex<T> base, complex<T> exponent) {
+// Called, not inlined: a few copies would take seconds to compile.
+template <class T> __noinline__ complex<T> power(complex<T> base, complex<T> exponent) {
     if (exponent.re == 0 && exponent.im == 0) return {1, 0};
     if (base.re == 0 && base.im == 0) {
         const T part = exponent.re > 0 ? T(0) : not_a_number<T>();
