@@ -234,6 +234,27 @@ class Writer:
         ]
         self.emit(random.choice(options))
 
+    def slide(self):
+        """A loop that moves through an array, so that its flushes differ only in their offsets."""
+        random, name = self.random, self.name()
+        array = self.scope[name]
+        if array.size < 8:
+            return
+        axis = random.randrange(array.ndim)
+        count, width = array.shape[axis], random.choice([1, 1, 2, 3])
+
+        def part():
+            starts = ["t", "t", "t + 1", "t + 2", f"{count} - t", "t * 5", "t // 2", "0"]
+            start = f"({random.choice(starts)}) % {max(count - width + 1, 1)}"
+            return f"{name}[{':, ' * axis}{start}:][{':, ' * axis}:{width}]"
+
+        options = [f"{part()} + {part()}", f"np.roll({part()}, 1)", f"{part()}[::-1] * 2"]
+        options += [f"{part()} - {part()}.max(axis=-1, keepdims=True)", f"{part()} // 3"]
+        body = [f"{part()}[...] {random.choice(['=', '+='])} ({random.choice(options)}) + 0"]
+        body += random.choice([[], ["sync()"], [f"seen.append({part()} + 1)"]])
+        body += random.choice([[], [], [f"seen.append({part()}.max() + 0)"]])
+        self.emit(f"for t in range({count}): {'; '.join(body)}")
+
     def observe(self):
         view, random = self.view(self.name()), self.random
         options = [f"seen.append({view}.tolist())", f"seen.append({view}.copy())"]
@@ -271,6 +292,7 @@ def generate(random):
         writer.multiply: 2,
         writer.join: 1,
         writer.store: 9,
+        writer.slide: 0.7,
         writer.observe: 1.5,
         writer.alias: 0.4,
         writer.forget: 2.5,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from duarray.backend import Backend, DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
 from duarray_cupy import _allocators, _exchange, _routines
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._launch import KernelLaunch
+from duarray_cupy._launch import KernelLaunch, shifted
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._routines import matmul
 
@@ -21,7 +21,7 @@ from duarray_cupy._routines import matmul
 class CupyBackend(Backend):
     kind = "cuda"
     compile_cost = 100_000_000
-    finds_matrix_factors = True
+    finds_matrix_factors = can_shift = True
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -48,6 +48,9 @@ class CupyBackend(Backend):
             factors = kernel.matrix_factors
             by_cublas = matmul.prepare(gpu, kernel, *factors) if factors else None
             return by_cublas or KernelLaunch(gpu, kernel)
+
+    def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
+        return shifted(launch, shifts)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         with self._gpus[device] as gpu, gpu.queue.stream:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cupy.cuda import driver
 
-from duarray.backend import DeclinedError, Kernel
+from duarray.backend import DeclinedError, Kernel, Launch
 from duarray_cupy._compiler import CompileError
 from duarray_cupy._geometry import BLOCK
 from duarray_cupy._gpu import Gpu
@@ -53,3 +53,22 @@ class KernelLaunch:
     def __call__(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
         self._pack(memories, scalars)
         self._gpu.attempt(self._launch)
+
+
+class _Address:
+    """All that a launch wants of an allocation."""
+
+    __slots__ = ("ptr",)
+    ptr: int
+
+
+def shifted(launch: Launch, shifts: Sequence[int]) -> Launch:
+    moved = [(place, shift, _Address()) for place, shift in enumerate(shifts) if shift]
+
+    def launch_shifted(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+        given = list(memories)
+        for place, shift, address in moved:
+            address.ptr, given[place] = given[place].ptr + shift, address
+        launch(given, scalars)
+
+    return launch_shifted

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple, final
 
 from duarray._memory.buffer import OVERWRITE, READ, WRITE, Intent
+from duarray._memory.layout import DType
 from duarray._picking import Picker, picker
 from duarray._planner import postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
@@ -66,9 +69,9 @@ class Task:
             if renamed or (whole.get(buffer) and buffer not in lowering.loaded):
                 intent = OVERWRITE
             self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, renamed))
-        inputs = [n for n, given in enumerate(self.arguments) if given.intent is not OVERWRITE]
-        self.pick_inputs, self.pick_scalars = picker(inputs), picker(self.scalars)
+        self.pick_scalars = picker(self.scalars)
         self.pick_buffers: Picker
+        self.pick_inputs: Picker
         only_scalar = len(self.kernel.steps) == 1 == len(self.scalars) == len(self.arguments)
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
         self.size = math.prod(self.kernel.shape)
@@ -80,6 +83,43 @@ class Task:
         self.releases: list[int] = []  # buffers that no later task touches
         self.launches: dict[Any, Launch] = {}  # by device
         self.refusals: dict[Any, str] = {}  # why a device declined it
+        self.segments = [given.buffer for given in self.arguments]
+        self.origin: Task | None = None  # the task that this is a shifted copy of
+        self.shifts: Sequence[int] = ()  # in bytes, for each argument
+
+    def shifted(self, shifts: Mapping[int, int]) -> Task:
+        """This task with each segment so many bytes further on."""
+        own = [shifts[segment] for segment in self.segments]
+        if not any(own):
+            return self
+        task = object.__new__(Task)
+        task.__dict__.update(self.__dict__, origin=self, shifts=own, launches={}, refusals={})
+        return task
+
+    def aliases(self) -> tuple[int, ...]:
+        """For each argument, the first one that is in the same allocation."""
+        firsts: dict[tuple[int, bool], int] = {}
+        allocations = [(given.buffer, given.renamed) for given in self.arguments]
+        return tuple(map(firsts.setdefault, allocations, count()))
+
+    def exact_kernel(self) -> Kernel:
+        """The kernel with its shifts in its offsets, and one array for each allocation."""
+        kernel, shifts = self.kernel, self.shifts or [0] * len(self.arguments)
+        aliases = self.aliases()
+        if not self.shifts and len(set(aliases)) == len(aliases):
+            return kernel
+
+        def moved(access: Any, dtype: DType) -> Any:
+            offset = access.offset + shifts[access.array] // dtype.itemsize
+            return access._replace(array=aliases[access.array], offset=offset)
+
+        steps = [moved(s, s.dtype) if type(s) is Load else s for s in kernel.steps]
+        stores = [moved(store, steps[store.value].dtype) for store in kernel.stores]
+        exact = Kernel(kernel.shape, kernel.outer, kernel.inner, tuple(steps), tuple(stores))
+        if kernel.matrix_factors:
+            left, right = [moved(factor, factor.dtype) for factor in kernel.matrix_factors]
+            exact.matrix_factors = left, right
+        return exact
 
     @property
     def name(self) -> str:
@@ -112,9 +152,22 @@ class Plan(NamedTuple):
     pick_kept: Picker  # the entries that stay on the tape
     pick_touched: Picker  # the buffers that tasks number, from the tape's and a last `None`
 
+    def shifted(self, shifts: Sequence[int]) -> Plan:
+        # The planner's temporaries are numbered after the segments.
+        every = defaultdict(int, enumerate(shifts))
+        return Plan([task.shifted(every) for task in self.tasks], *self[1:])
 
-def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Request) -> Plan:
-    cut = len(signatures)
+
+def plan(
+    signatures: Sequence[Signature],
+    wiring: Sequence[int],
+    request: Request,
+    owners: Sequence[int] = (),
+) -> Plan:
+    """With `owners`, the wiring numbers segments of those buffers."""
+    cut, on_tape = len(signatures), len(request.live)
+    owners = owners or range(on_tape)
+    request = request._replace(live=tuple([request.live[owner] for owner in owners]))
     if request.reason in (Reason.FULL, Reason.EARLY):
         cut = postpone.cut_point(signatures, wiring, request.live)
     tasks, kept = _tasks(signatures, wiring, request, cut)
@@ -122,8 +175,24 @@ def plan(signatures: Sequence[Signature], wiring: Sequence[int], request: Reques
         # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
         if len(_tasks(signatures, wiring, request, len(signatures))[0]) <= len(tasks):
             tasks, kept = [], set(range(len(signatures)))
-    touched = _renumber(tasks, len(request.live))
+    for task in tasks:
+        task.arguments = [
+            given._replace(buffer=owners[given.buffer]) if given.buffer < len(owners) else given
+            for given in task.arguments
+        ]
+    touched = _renumber(tasks, on_tape)
+    _share_launches(tasks)
     return Plan(tasks, picker(sorted(kept)), picker(touched))
+
+
+def _share_launches(tasks: list[Task]) -> None:
+    """A loop's turns mostly have the same kernels, which a backend need only prepare once."""
+    firsts: dict[tuple[Any, ...], Task] = {}
+    for task in tasks if len(tasks) > 2 else ():
+        kernel = task.kernel
+        key = kernel.shape, kernel.outer, kernel.inner, kernel.steps, kernel.stores
+        first = firsts.setdefault((*key, kernel.matrix_factors, task.streams, task.aliases()), task)
+        task.launches, task.refusals = first.launches, first.refusals
 
 
 def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
@@ -136,6 +205,12 @@ def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
         old = task.arguments
         task.arguments = [Argument(numbers[given.buffer], *given[1:]) for given in old]
         task.pick_buffers = picker([given.buffer for given in task.arguments])
+        inputs = {
+            given.buffer: place
+            for place, given in enumerate(task.arguments)
+            if given.intent is not OVERWRITE
+        }
+        task.pick_inputs = picker(list(inputs.values()))
         task.temporaries = [
             new for new, given in zip(task.arguments, old, strict=True) if given.buffer >= on_tape
         ]

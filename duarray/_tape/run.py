@@ -154,8 +154,13 @@ def _prepared(task: Task, place: Accelerator | None) -> Launch:
     if launch is None:
         backend, index = (place.backend, place.index) if place else (devices.host_backend(), 0)
         try:
-            with _events.timed(None, 1, task.name, place):
-                launch = task.launches[place] = backend.prepare(index, task.kernel)
+            if task.origin and backend.can_shift:
+                launch = backend.shifted(_prepared(task.origin, place), task.shifts)
+            else:
+                with _events.timed(None, 1, task.name, place):
+                    kernel = task.kernel if backend.can_shift else task.exact_kernel()
+                    launch = backend.prepare(index, kernel)
+            task.launches[place] = launch
         except DeclinedError as reason:
             launch = task.refusals[place] = str(reason)
     elif place and _events.listeners:

@@ -14,6 +14,7 @@ from typing import Any
 
 from duarray._memory.buffer import Buffer
 from duarray._picking import picker
+from duarray._planner import segments
 from duarray._planner.plan import Plan, Reason, Request, plan
 from duarray._planner.postpone import is_loop_of_passes
 from duarray._planner.signature import Signature
@@ -41,6 +42,7 @@ class _Form:
         self.pick_buffers, self.pick_scalars = picker(buffers), picker(scalars)
         self.wirings: dict[tuple[int, ...], _Wiring] = {}
         self.latest: _Wiring | None = None
+        self.unshifted: dict[tuple[Any, ...], Plan] = {}  # if it is known without its offsets
 
 
 class _Wiring:
@@ -62,7 +64,7 @@ def _count_unreferenced() -> int:
 
 
 _UNREFERENCED = _count_unreferenced()
-_forms: dict[tuple[Signature, ...], _Form] = {}
+_forms: dict[tuple[Any, ...], _Form] = {}
 _cached_entries = 0
 
 
@@ -117,14 +119,34 @@ class Batch:
         )
         found = self._wiring.plans.get(request)
         if found is None:
-            found = plan(self._signatures, self._wiring.numbers, Request(*request))
-            self._wiring.plans[request] = found
+            found = self._wiring.plans[request] = self._shift_or_make(Request(*request))
             _charge(len(self._signatures))
-            if self._is_new and not any(buffer.copy for buffer in buffers):
-                placement.note_new_plan(tuple([each.work.op for each in self._signatures]))
         else:
             placement.account.churn = 0
         return found
+
+    def _shift_or_make(self, request: Request) -> Plan:
+        signatures, numbers = self._signatures, self._wiring.numbers
+        parts = segments.find(signatures, numbers, len(self.buffers))
+        if parts is None:
+            self._note_planning()
+            return plan(signatures, numbers, request)
+        code = tuple(map(segments.without_offsets, signatures))
+        form = _forms.get(code) or _forms.setdefault(code, _Form(signatures))
+        key = parts.wiring, parts.offsets, parts.owners, request
+        found = form.unshifted.get(key)
+        if found is None:
+            self._note_planning()
+            at_start = segments.at_offsets(signatures, parts.offsets)
+            found = form.unshifted[key] = plan(at_start, parts.wiring, request, parts.owners)
+            _charge(len(signatures))
+        else:
+            placement.account.churn = 0
+        return found.shifted(parts.shifts)
+
+    def _note_planning(self) -> None:
+        if self._is_new and not any(buffer.copy for buffer in self.buffers):
+            placement.note_new_plan(tuple([each.work.op for each in self._signatures]))
 
 
 def connected(entries: list[Entry], seeds: Iterable[Buffer]) -> tuple[list[Entry], list[Entry]]:

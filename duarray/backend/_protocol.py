@@ -83,6 +83,9 @@ class Backend(abc.ABC):
     finds_matrix_factors = False
     """Whether a kernel with `matrix_factors` is quick enough to replace the routine "matmul"."""
 
+    can_shift = False
+    """Whether it has `shifted`. Several of a kernel's arrays may then lie in one allocation."""
+
     def __init__(self, services: Services) -> None:
         self.services = services
 
@@ -104,6 +107,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         """Make `kernel` ready to run many times, or raise `DeclinedError`."""
+
+    def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
+        """`launch` with each array so many bytes, a multiple of 32, into its allocation."""
+        raise NotImplementedError(f"the {self.kind} backend prepares each kernel where it lies")
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         """Run a library routine, or raise `DeclinedError`.

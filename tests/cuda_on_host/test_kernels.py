@@ -9,6 +9,7 @@ import duarray
 import loops
 import programs
 import rows_and_columns
+import test_moving_views
 from cuda_on_host.backend import CudaOnHost, why_unavailable
 from duarray._memory import devices
 from duarray._namespace.array import current_device
@@ -107,3 +108,8 @@ def test_a_kernel_waits_for_a_prefetch():
     x = duarray.array(numpy.arange(24))
     duarray.prefetch(x)
     assert (x + 1).tolist() == list(range(1, 25))
+
+
+@pytest.mark.parametrize("program", test_moving_views.PLANNED_ONCE)
+def test_shifted_launches(program):
+    check(lambda np: program(np, 67))
