@@ -141,8 +141,10 @@ def promote(array: duarray) -> bool:
 
 
 def promote_unasked(array: duarray) -> bool:
-    """`promote` for the sake of speed alone. Not while another thread may be using the array."""
-    return array._plain is None or (is_only_thread() and promote(array))
+    """`promote` for the sake of a device's speed. Not while another thread may use the array."""
+    if array._plain is None:
+        return True
+    return bool(devices.started()) and is_only_thread() and promote(array)
 
 
 def export(array: duarray, *, writeable: bool) -> NDArray[Any]:

@@ -210,6 +210,7 @@ def setitem(self: duarray, key: Any, value: Any) -> None:
     if real is not None and source is not None:
         real[key] = source
         return
+    del real  # it would pass for an alias, and keep the array on the host
     if self._plain is not None and not (_is_away(value) and promote_unasked(self)):
         if self._plain.dtype.kind == "O" and _selects_element(self._plain, items):
             _store_object(self._plain, key, value)

@@ -120,6 +120,7 @@ def binary(
                 if second is None or (
                     real.size * second.size >= MIN_SIZE and real.shape != second.shape
                 ):
+                    del real  # it would pass for an alias, and keep an updated array on the host
                     return slow(self, other, None)
             elif kind in NUMBERS:
                 second = other
