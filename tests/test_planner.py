@@ -1,5 +1,7 @@
 """What the planner fuses, stores and leaves on the tape, counted in kernels and bytes."""
 
+from unittest import mock
+
 import numpy
 import pytest
 
@@ -7,6 +9,7 @@ import duarray
 from duarray._memory.devices import Device
 from duarray._tape import placement, tape
 from duarray_numpy import SimBackend
+from further import PROGRAMS
 from oracle import assert_same_values
 
 RANDOM = numpy.random.default_rng(0)
@@ -177,3 +180,21 @@ def test_large_host_zeros_run_no_kernel_but_negative_zeros_do(host):
     assert zeros.device is Device("auto")
     assert not numpy.signbit(zeros).any()
     assert numpy.signbit(negative).all()
+
+
+def test_a_result_is_stored_in_place_of_the_several_values_that_it_is_made_from(device):
+    lattice = PROGRAMS["lattice_fluid"]
+    (start,) = lattice.setup(numpy.random.default_rng(0), 96)
+    f, place = duarray.array(start) + 0, Device(device).accelerator
+    duarray.synchronize()
+    before, allocate, most = place.used, place.backend.allocate, []
+
+    def watched(index, nbytes):
+        most.append(place.used + nbytes)
+        return allocate(index, nbytes)
+
+    with mock.patch.object(place.backend, "allocate", watched):
+        lattice.step(duarray, f)
+        duarray.synchronize()
+    assert max(most) - before <= start.nbytes
+    assert_same_values(duarray.asnumpy(f), *lattice.step(numpy, start), rtol=1e-12)

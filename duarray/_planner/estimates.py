@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from duarray._memory.layout import Shape
 from duarray._planner.dataflow import Node
@@ -36,6 +36,12 @@ def reduced_dimensions(node: Node) -> list[int]:
     strides = node.reads[0].layout.strides
     moving = [axis for axis in axes if node.work.shape[axis] != 1] or [axes[0]]
     return sorted(moving, key=lambda axis: -abs(strides[axis]))
+
+
+def bits_of(mask: int) -> Iterator[int]:
+    while mask:
+        yield (bit := mask.bit_length() - 1)
+        mask ^= 1 << bit
 
 
 class Estimates:
@@ -94,11 +100,7 @@ class Estimates:
         return abs(layout.strides[reduced_dimensions(node)[-1]]) <= fastest
 
     def input_bytes(self, node: Node) -> int:
-        total, mask = 0, self.inputs[node.number]
-        while mask:
-            buffer = mask.bit_length() - 1
-            total, mask = total + self._sizes[buffer], mask ^ 1 << buffer
-        return total
+        return sum(map(self._sizes.__getitem__, bits_of(self.inputs[node.number])))
 
     def expands(self, node: Node) -> bool:
         """Whether the node is much larger than all that it is computed from."""

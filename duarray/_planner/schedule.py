@@ -7,6 +7,7 @@ before all the others. A node is stored because
 - its buffer is still referenced, or is read in a way that is not index arithmetic;
 - a reader runs after something has overwritten the node's operands;
 - it is costly, and a broadcast or several readers would repeat it;
+- an earlier kernel has what it is made from, and would otherwise store all of that;
 - it is a reduction that does not match the reader's loops;
 - the reader is full, or would repeat it in too many branches.
 """
@@ -24,10 +25,11 @@ from duarray._planner.dataflow import Node, Read, is_blank
 from duarray._planner.estimates import (
     SHORT_REDUCTION,
     Estimates,
+    bits_of,
     reduced_dimensions,
     reduced_extents,
 )
-from duarray._planner.signature import GATHER, PRODUCT, REDUCE, WINDOW
+from duarray._planner.signature import GATHER, MAP, PRODUCT, REDUCE, WINDOW
 
 MAX_KERNEL_NODES = 400
 MAX_COPIES = 8  # of one node, in the branches of different windows
@@ -75,6 +77,7 @@ class Group:
         self.arguments: dict[object, int] = {}
         self.argument_bytes = 0
         self.family = 0
+        self.wants = 0  # a bit for each node that it reads
         self.is_product = False
         self._serial: dict[tuple[int, int], int] = {}
 
@@ -111,6 +114,10 @@ class Change(NamedTuple):
     crosswise: bool = False  # all outer positions share it, for each inner one
 
 
+Uses = dict[tuple[Group, Coordinates], Use]
+Site = tuple[Group, Coordinates, Change]
+
+
 def _moving_dimensions(out: Layout) -> list[int]:
     moving = [d for d, extent in enumerate(out.shape) if extent != 1]
     return sorted(moving, key=lambda d: -abs(out.strides[d]))
@@ -128,8 +135,8 @@ class Schedule:
         """`budget` is how many cheap operations cost as much as storing and loading a value."""
         self.groups: list[Group] = []
         self.home: dict[Node, Group] = {}  # where each stored node is stored
-        self._estimates, self._budget = estimates, budget
-        self._uses: dict[Node, dict[tuple[Group, Coordinates], Use]] = defaultdict(dict)
+        self._nodes, self._estimates, self._budget = nodes, estimates, budget
+        self._uses: dict[Node, Uses] = defaultdict(dict)
         self._loaded_by: dict[Node, int] = {}  # the rank of the first kernel that loads it
         self._stores: dict[int, list[tuple[Group, Node, Coordinates]]] = defaultdict(list)
         for node in reversed(nodes):
@@ -141,10 +148,31 @@ class Schedule:
             elif node.work.kind is PRODUCT:
                 if needed or uses:
                     self._store_product(node)
+            elif not needed and (earlier := self._beside_its_inputs(node, uses)):
+                self._store(node, uses, earlier)
             elif needed or (uses and not self._inline(node, uses)):
                 self._store(node, uses)
 
-    def _inline(self, node: Node, uses: dict[tuple[Group, Coordinates], Use]) -> bool:
+    def _beside_its_inputs(self, node: Node, uses: Uses) -> Site | None:
+        """The kernel before the node's reader, if storing the node there saves storing more."""
+        if len(uses) != 1 or node.work.kind is not MAP or not node.out.whole:
+            return None
+        ((reader, _),) = uses
+        if reader.rank + 1 == len(self.groups):
+            return None
+        estimates, earlier = self._estimates, self.groups[reader.rank + 1]
+        shared = estimates.cone[node.number] & earlier.wants & ~reader.wants
+        spared = [
+            each.out.capacity
+            for each in map(self._nodes.__getitem__, bits_of(shared))
+            if not each.pinned and estimates.input_bytes(each) > each.out.capacity
+        ]
+        if sum(spared) <= node.out.capacity:
+            return None
+        found = self._join(node, uses, earlier.rank)
+        return found if found and found[0] is earlier else None
+
+    def _inline(self, node: Node, uses: Uses) -> bool:
         cost = self._estimates.cost[node.number]
         kernels = {group for group, _ in uses}
         if node.work.kind is WINDOW:  # each piece of a window counts only where it applies
@@ -259,8 +287,8 @@ class Schedule:
                     found.append((other, writer))
         return found
 
-    def _store(self, node: Node, uses: dict[tuple[Group, Coordinates], Use]) -> None:
-        group, at, change = self._join(node, uses) or self._open(node)
+    def _store(self, node: Node, uses: Uses, site: Site | None = None) -> None:
+        group, at, change = site or self._join(node, uses) or self._open(node)
         group.family |= self._estimates.family[node.number]
         # A detour that can share its reader's kernel was not needed after all.
         if not (node.is_detour and uses.keys() == {(group, at)}):
@@ -282,14 +310,12 @@ class Schedule:
         for read in node.reads:
             self._pass_on(read, group, at, Use(frozenset(axes), guarded=False))
 
-    def _stored_use(
-        self, group: Group, at: Coordinates, uses: dict[tuple[Group, Coordinates], Use]
-    ) -> Use:
+    def _stored_use(self, group: Group, at: Coordinates, uses: Uses) -> Use:
         read = uses.get((group, at))
         loops = axes_of(at).union(group.outer, set(group.inner) & read.around if read else ())
         return Use(loops, guarded=False)
 
-    def _open(self, node: Node) -> tuple[Group, Coordinates, Change]:
+    def _open(self, node: Node) -> Site:
         group = Group(len(self.groups), node)
         self.groups.append(group)
         shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
@@ -297,16 +323,14 @@ class Schedule:
         sweep = node.work.kind is REDUCE and math.prod(reduced_extents(node)) > SHORT_AXIS
         return group, _spread(node.out, group.outer), Change(sweep=sweep)
 
-    def _join(
-        self, node: Node, uses: dict[tuple[Group, Coordinates], Use]
-    ) -> tuple[Group, Coordinates, Change] | None:
+    def _join(self, node: Node, uses: Uses, least_rank: int = 0) -> Site | None:
         """An existing kernel that can store the node: its first reader, or a relative."""
         later = [g.rank for g, w, _ in self._stores[node.buffer] if overlap(w.out, node.out)]
         after = max([self._loaded_by.get(node, -1), *later])
         first_use = max([group.rank for group, _ in uses], default=-1)
         shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
         family = self._estimates.family[node.number]
-        lowest = max(after + 1, first_use, len(self.groups) - MAX_SIBLING_SEARCH)
+        lowest = max(after + 1, first_use, least_rank, len(self.groups) - MAX_SIBLING_SEARCH)
         for group in self.groups[lowest:]:
             reads_at = [at for other, at in uses if other is group]
             related = reads_at or group.family & family or node.out.size <= TINY
@@ -374,6 +398,7 @@ class Schedule:
             if operand.source:
                 key = operand.source, coordinates.compose(operand.relation, at)
                 uses = self._uses[operand.source]
+                group.wants |= 1 << operand.source.number
                 if known := uses.get((group, key[1])):
                     use = _both(known, use)
                 uses[group, key[1]] = use
