@@ -21,10 +21,10 @@ import peers
 from report import figure, markdown
 from run import run_once
 from timing import copy_bandwidth, median_seconds
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 SECTIONS: dict[str, Callable[[], str]] = {}
-CALLS, GUARD_REPEATS = 10, 7
+CALLS, GUARD_REPEATS, TURNS = 10, 7, 400
 
 
 def section(function: Callable[[], str]) -> Callable[[], str]:
@@ -140,6 +140,47 @@ def mixed() -> str:
         label = program.__name__.strip("_").replace("_", " ")
         rows.append([label, figure(theirs), figure(ours), figure(theirs / ours)])
     return markdown(["Large ops mixed with, ms", "NumPy", "duarray", "ratio"], rows)
+
+
+def _history(np: Any, table: Any) -> Any:
+    u = table[0].copy()
+    for t in range(len(table)):
+        u = 0.5 * u + 0.25 * np.sin(u)
+        table[t] = u
+    return table
+
+
+def _marching(np: Any, u: Any) -> Any:
+    for t in range(len(u) - 1):
+        u[t + 1, 1:-1] = u[t, 1:-1] + 0.2 * (u[t, 2:] - 2 * u[t, 1:-1] + u[t, :-2])
+    return u
+
+
+def _shrinking(np: Any, u: Any) -> Any:
+    for t in range(len(u) - 1):
+        u[t + 1, t:] = u[t, t:] + 0.2 * np.sin(u[t, t:])
+    return u
+
+
+@section
+def moving() -> str:
+    """Loops whose every turn takes new views. A first run is at a size not seen before."""
+    on_gpu = peers.gpu_name() is not None
+    other = peers.Cupy(True) if on_gpu else peers.Peer(False)
+    ours, rows = peers.Duarray(on_gpu), []
+    table = numpy.random.default_rng(0).random((TURNS, 100_032))
+    for program in (_history, _marching, _shrinking):
+        workload = Workload(None, lambda np, u, program=program: (program(np, u),), 1, 0, 0)
+        samples = []
+        for width in range(100_000, 100_032, 8):  # the first of these compiles the kernels
+            inputs = (table[:, :width].copy(),)
+            runs = [run_once(p, p.step("", workload), 1, inputs) for p in (other, ours, ours)]
+            assert numpy.allclose(other.fetch(*runs[0][1]), ours.fetch(*runs[1][1]))
+            samples.append([1e6 * seconds / TURNS for seconds, _ in runs])
+        times = map(statistics.median, zip(*samples[1:], strict=True))
+        rows.append([program.__name__.strip("_"), *map(figure, times)])
+    header = ["One turn, µs", "CuPy" if on_gpu else "NumPy", "duarray, first run", "again"]
+    return markdown(header, rows)
 
 
 @section
