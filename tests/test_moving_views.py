@@ -103,6 +103,25 @@ def test_later_turns_need_no_plan(device, program, monkeypatch):
     assert len(made) <= 8  # for each of four alignments, one at the start and one past it
 
 
+def test_updates_of_several_rows_share_a_kernel(device):
+    x, v = start(duarray, (8, 5000)), start(duarray, (8, 5000))
+    duarray.synchronize()
+    with duarray.profile() as profile:
+        for row in range(1, 8):
+            x[row] += 0.5 * v[row]
+    assert profile.kernels == 1
+
+
+def test_an_update_from_a_device_leaves_a_small_arrays_flags_alone(offloading):
+    def program(np):
+        x, w = start(np, (500, 3)), np.ones((2, 3))[:, [0, 1, 2]]
+        getattr(np, "prefetch", id)(x)
+        w[:] = x.sum(axis=0)
+        return w, w.flags.owndata
+
+    check(program)
+
+
 @pytest.mark.parametrize("update", ["w -= value", "w[:] = value", "w **= value > 0"])
 def test_a_small_array_that_device_work_updates_moves_there(offloading, update):
     def program(np):

@@ -144,6 +144,8 @@ def promote_unasked(array: duarray) -> bool:
     """`promote` for the sake of a device's speed. Not while another thread may use the array."""
     if array._plain is None:
         return True
+    if array._plain.base is not None or not array._plain.flags.aligned:
+        return False  # its flags would change
     return bool(devices.started()) and is_only_thread() and promote(array)
 
 

@@ -66,15 +66,16 @@ class Dataflow:
         self,
         signatures: Sequence[Signature],
         wiring: Sequence[int],
-        buffer_count: int,
+        owners: Sequence[int],
         no_window: Container[int],
     ) -> None:
         """`wiring` numbers the buffers that the entries mention, in order.
 
-        The entries in `no_window` are left as stores in place.
+        These may be segments, and `owners` has the real buffer of each. The entries in
+        `no_window` are left as stores in place.
         """
         self.nodes: list[Node] = []
-        self.buffer_count = buffer_count  # grows with the temporaries
+        self.owners = list(owners)  # grows with the temporaries
         self.visible: dict[int, list[Node]] = {}  # each buffer's writes that nothing has hidden
         self.born: set[int] = set()
         mentions, scalar = iter(wiring), 0
@@ -171,9 +172,9 @@ class Dataflow:
         """Add the store's computation, writing to a new temporary instead."""
         order = layouts.copy_order(node.out, "K")
         out = layouts.packed(node.out.dtype, node.out.shape, order)
-        value = Node(node.work, node.signature, node.entry, self.buffer_count, out, node.operands)
+        value = Node(node.work, node.signature, node.entry, len(self.owners), out, node.operands)
         self.born.add(value.buffer)
-        self.buffer_count += 1
+        self.owners.append(value.buffer)
         self._add(value)
         return value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from duarray._memory.layout import Shape
-from duarray._planner.dataflow import Node
+from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.signature import GATHER, MAP, PRODUCT, REDUCE
 from duarray.backend._ops import CAST, COSTLY, MODERATE
 
@@ -47,7 +47,8 @@ def bits_of(mask: int) -> Iterator[int]:
 class Estimates:
     """Sets are bit masks: of node numbers for `cone`, of buffer numbers for `inputs`."""
 
-    def __init__(self, nodes: Sequence[Node], budget: int) -> None:
+    def __init__(self, flow: Dataflow, budget: int) -> None:
+        self._owners = flow.owners
         self.cone: list[int] = []  # the nodes that would be computed along with it
         self.inputs: list[int] = []  # the buffers that those would load
         self.family: list[int] = []  # every buffer upstream of it
@@ -57,23 +58,23 @@ class Estimates:
         self._sizes: dict[int, int] = {}
         self._by_cost: dict[int, int] = {}
         self._likely_stored: list[bool] = []
-        for node in nodes:
+        for node in flow.nodes:
             self._add(node, budget)
 
     def _add(self, node: Node, budget: int) -> None:
         bit = 1 << node.number
-        cone, inputs, family, row, folded = bit, 0, 1 << node.buffer, None, False
+        cone, inputs, family, row, folded = bit, 0, 1 << self._owners[node.buffer], None, False
         for read in node.reads:
-            self._sizes[read.buffer] = read.layout.capacity
-            source = read.source
-            family |= 1 << read.buffer
+            source, buffer = read.source, self._owners[read.buffer]
+            self._sizes[buffer] = read.layout.capacity
+            family |= 1 << buffer
             if source:
                 family |= self.family[source.number]
             if source and not self._likely_stored[source.number]:
                 cone |= self.cone[source.number]
                 inputs |= self.inputs[source.number]
             else:
-                inputs |= 1 << read.buffer
+                inputs |= 1 << buffer
             if source and source.out.size == node.out.size:
                 row, folded = row or self.row[source.number], folded or self._folded[source.number]
         if node.work.kind is REDUCE:

@@ -83,7 +83,7 @@ class Task:
         self.releases: list[int] = []  # buffers that no later task touches
         self.launches: dict[Any, Launch] = {}  # by device
         self.refusals: dict[Any, str] = {}  # why a device declined it
-        self.segments = [given.buffer for given in self.arguments]
+        self.segments = [given.buffer for given in self.arguments]  # before they are renumbered
         self.origin: Task | None = None  # the task that this is a shifted copy of
         self.shifts: Sequence[int] = ()  # in bytes, for each argument
 
@@ -96,7 +96,7 @@ class Task:
         task.__dict__.update(self.__dict__, origin=self, shifts=own, launches={}, refusals={})
         return task
 
-    def aliases(self) -> tuple[int, ...]:
+    def allocations(self) -> tuple[int, ...]:
         """For each argument, the first one that is in the same allocation."""
         firsts: dict[tuple[int, bool], int] = {}
         allocations = [(given.buffer, given.renamed) for given in self.arguments]
@@ -105,13 +105,13 @@ class Task:
     def exact_kernel(self) -> Kernel:
         """The kernel with its shifts in its offsets, and one array for each allocation."""
         kernel, shifts = self.kernel, self.shifts or [0] * len(self.arguments)
-        aliases = self.aliases()
-        if not self.shifts and len(set(aliases)) == len(aliases):
+        firsts = self.allocations()
+        if not self.shifts and len(set(firsts)) == len(firsts):
             return kernel
 
         def moved(access: Any, dtype: DType) -> Any:
             offset = access.offset + shifts[access.array] // dtype.itemsize
-            return access._replace(array=aliases[access.array], offset=offset)
+            return access._replace(array=firsts[access.array], offset=offset)
 
         steps = [moved(s, s.dtype) if type(s) is Load else s for s in kernel.steps]
         stores = [moved(store, steps[store.value].dtype) for store in kernel.stores]
@@ -170,10 +170,10 @@ def plan(
     request = request._replace(live=tuple([request.live[owner] for owner in owners]))
     if request.reason in (Reason.FULL, Reason.EARLY):
         cut = postpone.cut_point(signatures, wiring, request.live)
-    tasks, kept = _tasks(signatures, wiring, request, cut)
+    tasks, kept = _tasks(signatures, wiring, owners, request, cut)
     if request.reason is Reason.EARLY:
         # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
-        if len(_tasks(signatures, wiring, request, len(signatures))[0]) <= len(tasks):
+        if len(_tasks(signatures, wiring, owners, request, len(signatures))[0]) <= len(tasks):
             tasks, kept = [], set(range(len(signatures)))
     for task in tasks:
         task.arguments = [
@@ -191,7 +191,9 @@ def _share_launches(tasks: list[Task]) -> None:
     for task in tasks if len(tasks) > 2 else ():
         kernel = task.kernel
         key = kernel.shape, kernel.outer, kernel.inner, kernel.steps, kernel.stores
-        first = firsts.setdefault((*key, kernel.matrix_factors, task.streams, task.aliases()), task)
+        first = firsts.setdefault(
+            (*key, kernel.matrix_factors, task.streams, task.allocations()), task
+        )
         task.launches, task.refusals = first.launches, first.refusals
 
 
@@ -218,7 +220,11 @@ def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
 
 
 def _tasks(
-    signatures: Sequence[Signature], wiring: Sequence[int], request: Request, cut: int
+    signatures: Sequence[Signature],
+    wiring: Sequence[int],
+    owners: Sequence[int],
+    request: Request,
+    cut: int,
 ) -> tuple[list[Task], set[int]]:
     """The kernels for the entries before `cut`, and the entries that stay on the tape."""
     live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
@@ -228,8 +234,8 @@ def _tasks(
     budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
     no_window: set[int] = set()
     while True:
-        flow = Dataflow(signatures[:cut], wiring, len(request.live), no_window)
-        estimates = Estimates(flow.nodes, budget)
+        flow = Dataflow(signatures[:cut], wiring, owners, no_window)
+        estimates = Estimates(flow, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:
             observing = request.reason is Reason.OBSERVATION

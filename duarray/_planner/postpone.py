@@ -126,7 +126,7 @@ def _recipe(
             elif buffer in last_write and buffer not in live:
                 return None  # the flush may skip the writes to a buffer that nobody holds
             else:
-                inputs[buffer] = read.layout.capacity
+                inputs[flow.owners[buffer]] = read.layout.capacity
         if len(found) > MAX_POSTPONED:
             return None
     return found, inputs

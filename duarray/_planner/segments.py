@@ -63,7 +63,7 @@ def without_offsets(signature: Signature) -> tuple[Any, ...]:
     work = signature.work
     return (
         *(work.kind, work.op, work.shape, work.loop, work.result, work.detail),
-        *(signature.fresh, signature.device, signature.warns, signature.line, signature.streams),
+        *signature.context,
         *[layout and layout.form for layout in (signature.out, *work.operands)],
     )
 
@@ -79,6 +79,6 @@ def at_offsets(signatures: Sequence[Signature], offsets: Sequence[int]) -> list[
             for layout in (each.out, *each.work.operands)
         ]
         work = each.work._replace(operands=tuple(operands))
-        parts: Any = work, out, each.fresh, each.device, each.warns, each.line, each.streams
+        parts: Any = work, out, *each.context
         moved.append(made.setdefault(parts, Signature(*parts)))
     return moved

@@ -63,3 +63,8 @@ class Signature:
         self.streams = streams
         self.fresh = fresh  # whether the entry creates its output buffer
         self.size, self.nbytes = math.prod(work.shape), out.capacity
+
+    @property
+    def context(self) -> tuple[bool, Device, frozenset[str], Line | None, Choice]:
+        """The constructor's arguments after `work` and `out`."""
+        return self.fresh, self.device, self.warns, self.line, self.streams

@@ -70,7 +70,7 @@ template <class T> T floor_divide(T a, T b) {
         return whole - below > T(0.5) ? below + 1 : below;
     } else {
         const T by = defined_divisor(b), whole = T(a / by - ((a % by != 0) & ((a < 0) != (by < 0))));
-        return wrapping_multiply(whole, by == b ? T(1) : b);
+        return wrapping_multiply(whole, by == b ? T(1) : b);  // 0 for b = 0, and -a for b = -1
     }
 }
 
