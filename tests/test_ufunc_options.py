@@ -359,3 +359,13 @@ def test_a_small_write_comes_after_pending_reads_and_reaches_the_device(mode):
         return before, total, x * 2
 
     check(program)
+
+
+@pytest.mark.parametrize("length", [20, 21])
+def test_a_read_only_output_of_the_wrong_dtype_raises_what_numpy_does(backend, length):
+    def program(np):
+        out = np.arange(20)
+        out.flags.writeable = False
+        return np.add(np.ones(length), 0.5, out=out)
+
+    check(program)
