@@ -2,10 +2,11 @@
 
 import operator
 
+import numpy
 import pytest
 
 from duarray_cupy import UNDOCUMENTED
-from oracle import ROOT, run_python
+from oracle import ROOT, check, run_python
 
 CALLS = """
     import duarray
@@ -69,3 +70,12 @@ def test_runpys_main(tmp_path, target):
 def test_the_installed_cupy_has_the_undocumented_parts():
     cupy = pytest.importorskip("cupy", reason="needs CuPy, which `make test` installs on Linux")
     assert all(map(callable, operator.attrgetter(*UNDOCUMENTED)(cupy.cuda)))
+
+
+def test_a_dispatching_function_that_does_not_name_its_implementation(backend):
+    def doubled(x):
+        if type(x) is numpy.ndarray:
+            return x * 2
+        return x.__array_function__(doubled, (type(x),), (x,), {})
+
+    check(lambda np: doubled(np.arange(20) + 1))

@@ -101,10 +101,10 @@ class RandomState(numpy.random.RandomState, metaclass=_LikeItsBase):
 
     def __init__(self, seed: Any = None) -> None:
         self._twin = numpy.random.RandomState(draws.fetched(seed))
-        super().__init__(self._twin._bit_generator)
+        super().__init__(*self._twin.__reduce__()[1])  # its bit generator has no public name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RandomState, (self._bit_generator,), self.get_state(legacy=False)
+        return RandomState, *self._twin.__reduce__()[1:]
 
 
 def default_rng(seed: Any = None) -> Any:

@@ -32,7 +32,7 @@ from duarray._namespace.array import (
     pin,
     wrap,
 )
-from duarray._namespace.fallback import find_arrays
+from duarray._namespace.fallback import find_arrays, run_on_host
 
 _WANTS_FORMAT = 0x4
 
@@ -119,7 +119,9 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
             device_of(self), mirror.ours(function, name), *args, **kwargs
         )  # like=
     if not arrays or name is None:
-        return getattr(function, "_implementation", function)(*args, **kwargs)
+        if hasattr(function, "_implementation"):
+            return function._implementation(*args, **kwargs)
+        return run_on_host(function, function.__name__, args, kwargs, "it takes only real arrays")
     result = mirror.ours(function)(*args, **kwargs)
     caller = callers.module_of(sys._getframe().f_back)
     if caller.startswith(callers.WANT_REAL):

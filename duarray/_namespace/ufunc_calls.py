@@ -193,7 +193,7 @@ def _mask(where: Any) -> Any:
 def _earlier_error(
     ufunc: numpy.ufunc, values: list[Any], outs: list[Any], options: Mapping[str, Any]
 ) -> Exception | None:
-    """What NumPy says of the dtypes, flags, numbers and options, which it checks before the shapes."""
+    """What NumPy says of the dtypes, flags, numbers and options, which come before the shapes."""
     empty = [numpy.empty(0, v.dtype) if type(v) is duarray else v for v in values + outs]
     for out, blank in zip(outs, empty[ufunc.nin :], strict=True):
         if type(out) is duarray:
