@@ -1,13 +1,27 @@
 """Fourier transforms."""
 
+import warnings
+
 import numpy
 import pytest
 
 import duarray
+from conftest import running
+from duarray import _threads
+from duarray._settings import settings
 from matrices import LAYOUTS, operand, tolerance
 from oracle import check, run_python
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
+
+
+@pytest.fixture(params=["host", "sim", "cuda"])
+def device_or_cores(request, monkeypatch):
+    """On a device a fallback is an error, and the host has several threads."""
+    monkeypatch.setattr(settings, "fallback", "raise")
+    monkeypatch.setattr(settings, "threads", 3)
+    with running(request.param):
+        yield
 
 
 def check_transform(name, shape, dtype=None, layout="C", **options):
@@ -21,7 +35,7 @@ def check_transform(name, shape, dtype=None, layout="C", **options):
 
 
 @pytest.mark.parametrize("name", [*KINDS, "hfft", "ihfft"])
-def test_one_axis(device, name):
+def test_one_axis(device_or_cores, name):
     for n in (None, 1, 2, 7, 16, 0):
         check_transform(name, (3, 10), n=n)
     for norm in ("ortho", "forward", "sideways"):
@@ -35,13 +49,13 @@ def test_one_axis(device, name):
 
 @pytest.mark.parametrize("name", KINDS)
 @pytest.mark.parametrize("dtype", "?lefF")
-def test_dtypes(device, name, dtype):
+def test_dtypes(device_or_cores, name, dtype):
     check_transform(name, (3, 10), dtype, norm="ortho")
     check_transform(f"{name}2", (3, 10), dtype)
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_several_axes(device, name):
+def test_several_axes(device_or_cores, name):
     for options in (
         {},
         {"axes": (2, 0), "norm": "ortho"},
@@ -64,7 +78,7 @@ def test_irfft_ignores_impossible_imaginary_parts(device):
 
 
 @pytest.mark.parametrize("name", ["fft", "ifft2", "fftn", "irfftn", "ihfft"])
-def test_out(device, name):
+def test_out(device_or_cores, name):
     for shape, dtype in (((4, 6), "D"), ((4, 4), "D"), ((4, 6), "d")):
 
         def program(np, shape=shape, dtype=dtype):
@@ -111,3 +125,26 @@ def test_an_inverse_real_transform_of_a_spectrum_that_no_real_signal_has(device,
         return np.fft.irfftn(given, sizes, range(1, len(shape))) + 1, given
 
     check(program, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_the_host_shares_rows_among_its_threads(host, name, monkeypatch):
+    counts, together = [], _threads.run_together
+    monkeypatch.setattr(settings, "threads", 3)
+    values = numpy.random.default_rng(0).random((40, 50))
+    x = duarray.array(values)
+    monkeypatch.setattr(
+        _threads, "run_together", lambda work, n: (counts.append(n), together(work, n))
+    )
+    got = getattr(duarray.fft, f"{name}2")(x)
+    assert counts == [6, 6]
+    assert numpy.allclose(got, getattr(numpy.fft, f"{name}2")(values), rtol=0, atol=1e-12)
+
+
+def test_the_hosts_threads_follow_errstate(host, monkeypatch):
+    monkeypatch.setattr(settings, "threads", 3)
+    x = duarray.full((400, 512), 1e308)
+    with numpy.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+        assert not numpy.isfinite(duarray.fft.rfft(x)[:, 0]).any()
+    with numpy.errstate(all="raise"), pytest.raises(FloatingPointError):
+        duarray.fft.rfft(x)

@@ -12,11 +12,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duarray._memory import layout as layouts
 from duarray._memory.layout import DType
-from duarray._namespace import operands, routines
+from duarray._namespace import fft_on_cores, operands, routines
 from duarray._namespace.arranging import arranged, check_out, delivered, layout_of
 from duarray._namespace.array import MIN_SIZE, current_device
 from duarray._namespace.composed import by_numpy, compose
+from duarray._namespace.fallback import run_on_host
 from duarray._namespace.registry import LIBRARY, OnHost, implements
+from duarray._settings import settings
+from duarray._tape import record
 
 MAX_AXES = 3  # in one cuFFT plan
 _INTEGERS = (int, numpy.integer)
@@ -65,7 +68,13 @@ def _transform(kind: str, a: Any, sizes: list[Any], axes: list[int], norm: Any, 
         dtype = real if len(axes) == 1 else numpy.dtype(dtype.char.lower())
     check_out(out, tuple(shape), dtype)
     source = a.astype(numpy.float32) if a.dtype.char == "e" else a
-    result = _unscaled(kind, source, sizes, axes)
+    try:
+        result = _unscaled(kind, source, sizes, axes)
+    except OnHost:
+        has_rows = a.ndim > 1 and a.size > 2 * MIN_SIZE and settings.threads > 1
+        if not (has_rows and out is None and record.error_modes().deferrable):
+            raise
+        return run_on_host(fft_on_cores.transform, f"fft.{kind}", (a, kind, sizes, axes, norm), {})
     scale = _scale(kind, norm, tuple(sizes), real)
     if scale != 1:
         result = result * scale
