@@ -13,7 +13,8 @@ from duarray import _events
 from duarray._memory import devices, faults, sharing, streams
 from duarray._memory.buffer import READ, WRITE, Buffer, allocate, new_buffer
 from duarray._memory.devices import Accelerator
-from duarray._planner.plan import Plan, Task
+from duarray._planner.plan import Plan
+from duarray._planner.task import Task
 from duarray._tape import placement
 from duarray.backend import DeclinedError, DeviceLostError, Launch
 
