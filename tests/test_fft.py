@@ -6,7 +6,6 @@ import numpy
 import pytest
 
 import duarray
-from conftest import running
 from duarray import _threads
 from duarray._settings import settings
 from matrices import LAYOUTS, operand, tolerance
@@ -15,13 +14,11 @@ from oracle import check, run_python
 KINDS = ["fft", "ifft", "rfft", "irfft"]
 
 
-@pytest.fixture(params=["host", "sim", "cuda"])
-def device_or_cores(request, monkeypatch):
+@pytest.fixture
+def device_or_cores(backend, monkeypatch):
     """On a device a fallback is an error, and the host has several threads."""
     monkeypatch.setattr(settings, "fallback", "raise")
     monkeypatch.setattr(settings, "threads", 3)
-    with running(request.param):
-        yield
 
 
 def check_transform(name, shape, dtype=None, layout="C", **options):
