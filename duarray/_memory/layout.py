@@ -31,7 +31,7 @@ class Layout:
     """
 
     __slots__ = (
-        *("capacity", "cells", "dense", "dtype", "form", "high", "low"),
+        *("capacity", "cells", "dense", "dtype", "high", "low"),
         *("offset", "shape", "size", "strides", "whole", "writeable"),
     )
 
@@ -46,7 +46,6 @@ class Layout:
     ) -> None:
         self.dtype, self.shape, self.strides = dtype, shape, strides
         self.offset, self.capacity, self.writeable = offset, capacity, writeable
-        self.form = dtype.char, shape, strides, capacity, writeable  # all but the offset
         self.size = math.prod(shape)
         self.low, self.high = span(shape, strides, dtype.itemsize, offset)
         moving = [(n, s) for n, s in zip(shape, strides, strict=True) if n != 1]

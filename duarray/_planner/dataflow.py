@@ -164,9 +164,8 @@ class Dataflow:
         pending = len(writes) == 1 and writes[0].out.whole
         if pending and writes[0].depth < MAX_WINDOW_DEPTH:
             return writes[0].out
-        # Rewriting the buffer once moves less than filling a temporary and copying it back.
-        mostly = 2 * node.out.size * node.out.dtype.itemsize >= node.out.capacity
-        return coordinates.frame_around(node.out) if clashes and mostly else None
+        rewrites = clashes and may_rewrite_buffer(node.out)
+        return coordinates.frame_around(node.out) if rewrites else None
 
     def _divert(self, node: Node) -> Node:
         """Add the store's computation, writing to a new temporary instead."""
@@ -194,6 +193,11 @@ class Dataflow:
         window = Node(work, node.signature, node.entry, node.buffer, frame, [inside, outside])
         window.depth = 1 + (outside.source.depth if outside.source else 0)
         self._add(window)
+
+
+def may_rewrite_buffer(out: Layout) -> bool:
+    """Whether rewriting all of it moves less than filling a temporary and copying that to `out`."""
+    return 2 * out.size * out.dtype.itemsize >= out.capacity
 
 
 def is_blank(node: Node | None) -> bool:

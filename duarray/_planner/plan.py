@@ -68,12 +68,7 @@ def plan(
         # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
         if len(_tasks(signatures, wiring, owners, request, len(signatures))[0]) <= len(tasks):
             tasks, kept = [], set(range(len(signatures)))
-    for task in tasks:
-        task.arguments = [
-            given._replace(buffer=owners[given.buffer]) if given.buffer < len(owners) else given
-            for given in task.arguments
-        ]
-    touched = _renumber(tasks, on_tape)
+    touched = _renumber(tasks, owners, on_tape)
     _share_launches(tasks)
     return Plan(tasks, picker(sorted(kept)), picker(touched))
 
@@ -90,15 +85,19 @@ def _share_launches(tasks: list[Task]) -> None:
         task.launches, task.refusals = first.launches, first.refusals
 
 
-def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
+def _renumber(tasks: list[Task], owners: Sequence[int], on_tape: int) -> list[int]:
     """Number the tasks' buffers from 0. Gives their old numbers, and `on_tape` for temporaries."""
-    last_task = {argument.buffer: task for task in tasks for argument in task.arguments}
+
+    def buffer_of(segment: int) -> int:
+        return owners[segment] if segment < len(owners) else segment
+
+    last_task = {buffer_of(segment): task for task in tasks for segment in task.segments}
     numbers = {buffer: number for number, buffer in enumerate(last_task)}
     for buffer, task in last_task.items():
         task.releases.append(numbers[buffer])
     for task in tasks:
         old = task.arguments
-        task.arguments = [Argument(numbers[given.buffer], *given[1:]) for given in old]
+        task.arguments = [Argument(numbers[buffer_of(given.buffer)], *given[1:]) for given in old]
         task.pick_buffers = picker([given.buffer for given in task.arguments])
         inputs = {
             given.buffer: place
@@ -107,7 +106,9 @@ def _renumber(tasks: list[Task], on_tape: int) -> list[int]:
         }
         task.pick_inputs = picker(list(inputs.values()))
         task.temporaries = [
-            new for new, given in zip(task.arguments, old, strict=True) if given.buffer >= on_tape
+            new
+            for new, given in zip(task.arguments, old, strict=True)
+            if given.buffer >= len(owners)
         ]
     return [min(buffer, on_tape) for buffer in numbers]
 

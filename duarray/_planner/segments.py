@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from duarray._memory.layout import Layout
+from duarray._planner.dataflow import may_rewrite_buffer
 from duarray._planner.signature import GATHER, Signature
 
 SHIFT_MULTIPLE = 32  # bytes; a kernel's wide loads stay aligned
@@ -31,8 +32,8 @@ def find(signatures: Sequence[Signature], wiring: Sequence[int], buffers: int) -
     fixed: set[int] = set()
     for signature in signatures:
         out, work = signature.out, signature.work
-        if 2 * out.size * out.dtype.itemsize >= out.capacity:
-            fixed.add(wiring[len(layouts)])  # the planner may choose to rewrite all of it
+        if may_rewrite_buffer(out):
+            fixed.add(wiring[len(layouts)])
         if work.kind is GATHER:
             fixed.add(wiring[len(layouts) + 1])  # its layout does not say what is read
         layouts += out, *filter(None, work.operands)
@@ -64,7 +65,10 @@ def without_offsets(signature: Signature) -> tuple[Any, ...]:
     return (
         *(work.kind, work.op, work.shape, work.loop, work.result, work.detail),
         *signature.context,
-        *[layout and layout.form for layout in (signature.out, *work.operands)],
+        *[
+            view and (view.dtype.char, view.shape, view.strides, view.capacity, view.writeable)
+            for view in (signature.out, *work.operands)
+        ],
     )
 
 
