@@ -17,7 +17,11 @@ from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Marker
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-_BUILT_IN = {"cupy": "duarray_cupy:start", "sim": "duarray_numpy:SimBackend"}
+_BUILT_IN = {
+    "cupy": "duarray_cupy:start",
+    "sim": "duarray_numpy:SimBackend",
+    "null": "duarray_numpy:NullBackend",
+}
 _BACKEND_OF_KIND = {"cuda": "cupy"}
 
 
