@@ -9,7 +9,8 @@ import sys as _sys
 
 import numpy as _numpy
 
-from duarray import _dask, _submodules
+from duarray import _submodules
+from duarray._interop import dask as _dask
 from duarray._settings import settings as _chosen
 
 __all__ = list(_numpy.__all__)

@@ -10,7 +10,7 @@ import sys
 
 import numpy
 
-from duarray import _runner
+from duarray._interop import runner
 from duarray._memory import devices
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
@@ -75,11 +75,11 @@ def main() -> None:
         print("\n".join(info()))
         return
     if options.profile:
-        _runner.profile_until_exit()
+        runner.profile_until_exit()
     if options.module:
-        _runner.run_module(options.module, rest)
+        runner.run_module(options.module, rest)
     else:
-        _runner.run_script(rest[0], rest[1:])
+        runner.run_script(rest[0], rest[1:])
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -66,7 +66,7 @@ def _user_frame() -> tuple[FrameType, int]:
 def _is_library(filename: str) -> bool:
     if filename.startswith(_LIBRARY_FOLDERS):
         return os.path.basename(os.path.dirname(filename)) != "tests"
-    return os.path.basename(os.path.dirname(filename)) in ("duarray_numpy", "duarray_cupy")
+    return not {"duarray_numpy", "duarray_cupy"}.isdisjoint(filename.split(os.sep)[-3:-1])
 
 
 def user_line() -> Line:

@@ -32,5 +32,5 @@ class Finder:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        mirror = importlib.import_module("duarray._namespace.mirror")
-        mirror.populate(vars(module), importlib.import_module(f"numpy.{module.__name__[8:]}"))
+        modules = importlib.import_module("duarray._dispatch.modules")
+        modules.populate(vars(module), importlib.import_module(f"numpy.{module.__name__[8:]}"))

@@ -1,6 +1,6 @@
 """GPUs, their streams and their memory. Importing this starts nothing; asking about a GPU does."""
 
-from duarray._namespace.gpus import (
+from duarray._devices.properties import (
     current_device,
     device_count,
     empty_cache,
@@ -10,7 +10,7 @@ from duarray._namespace.gpus import (
     set_allocator,
     set_memory_limit,
 )
-from duarray._namespace.streams import Event, Stream
+from duarray._devices.streams import Event, Stream
 
 __all__ = [
     "Event",

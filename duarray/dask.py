@@ -9,6 +9,6 @@ try:
 except ImportError as error:
     raise ImportError(f"duarray.dask needs duarray's `dask` extra: {error}") from error
 
-from duarray._dask.chunks import Backend
+from duarray._interop.dask.chunks import Backend
 
 __all__ = ["Backend"]

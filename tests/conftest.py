@@ -14,8 +14,8 @@ import hypothesis
 import pytest
 
 import duarray
+from duarray._array.array import current_device
 from duarray._memory import devices
-from duarray._namespace.array import current_device
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
 
@@ -78,7 +78,7 @@ def idle_threads_of_earlier_tests(monkeypatch):
         others = set(threading.enumerate()) - idle - {threading.current_thread()}
         return all(thread.daemon for thread in others)
 
-    monkeypatch.setattr("duarray._namespace.array.is_only_thread", is_only_thread)
+    monkeypatch.setattr("duarray._array.array.is_only_thread", is_only_thread)
 
 
 @pytest.fixture

@@ -80,7 +80,9 @@ class Environment:
         return info
 
     def test(self):
-        files = [f"tests/test_{name}.py" for name in CORE_TESTS.split()]
+        files = [
+            path for name in CORE_TESTS.split() for path in ROOT.glob(f"tests/*/test_{name}.py")
+        ]
         report = run(self.python, "-m", "pytest", "-q", "-pno:cacheprovider", *files, folder=ROOT)
         print(f"Core tests, {self.folder.name}: {report.splitlines()[-1]}", flush=True)
 

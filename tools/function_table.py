@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy
 
 import duarray
-from duarray._namespace import draws, mirror, registry
-from duarray._namespace.protocols import PROTOCOLS
+from duarray._dispatch import modules, registry
+from duarray._functions.random import draws
+from duarray._ndarray.protocols import PROTOCOLS
 from duarray.backend._ops import ROWS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
@@ -79,12 +80,12 @@ def module_rows(path):
                 yield name, registry.FUSES, ufunc_note(value)
             else:
                 yield name, registered(value.__name__), ""
-        elif name in mirror.UNWRAPPED:
+        elif name in modules.UNWRAPPED:
             yield name, NO_DATA, ""
-        elif name in mirror.INDEXERS:
+        elif name in modules.INDEXERS:
             yield name, registered(name), ""
         elif callable(value) and not isinstance(value, type):
-            yield name, registered(mirror.public_name(value) or name), ""
+            yield name, registered(modules.public_name(value) or name), ""
 
 
 def method_rows():

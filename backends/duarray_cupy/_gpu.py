@@ -12,7 +12,7 @@ from cupy.cuda import driver, runtime
 
 from duarray.backend import Backend, DeviceInfo, DeviceLostError
 from duarray_cupy import _compiler
-from duarray_cupy._geometry import COUNTER_BYTES, PARTIAL_BYTES
+from duarray_cupy._codegen.geometry import COUNTER_BYTES, PARTIAL_BYTES
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._transfers import Transfers
 

@@ -11,10 +11,10 @@ from typing import Any
 from cupy.cuda import driver
 
 from duarray.backend import DeclinedError, Kernel, Launch
+from duarray_cupy._codegen.geometry import BLOCK
+from duarray_cupy._codegen.source import generate
 from duarray_cupy._compiler import CompileError
-from duarray_cupy._geometry import BLOCK
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._source import generate
 
 MAX_PARAMETER_BYTES = 4096  # CUDA's limit before 12.1, and on older cards
 

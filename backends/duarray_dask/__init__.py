@@ -9,4 +9,4 @@ from typing import Any
 
 
 def register_sizeof(sizeof: Any) -> None:
-    sizeof.register_lazy("duarray", lambda: importlib.import_module("duarray._dask.tasks"))
+    sizeof.register_lazy("duarray", lambda: importlib.import_module("duarray._interop.dask.tasks"))

@@ -2,6 +2,6 @@
 
 from duarray_numpy._backend import NumpyBackend
 from duarray_numpy._null import NullBackend
-from duarray_numpy._sim import SimBackend
+from duarray_numpy._sim.backend import SimBackend
 
 __all__ = ["NullBackend", "NumpyBackend", "SimBackend"]

@@ -13,7 +13,8 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events
-from duarray._memory import layout as layouts
+from duarray import _layout as layouts
+from duarray._layout import Layout, RawMemory, address_of
 from duarray._memory import streams
 from duarray._memory.buffer import (
     OVERWRITE,
@@ -28,7 +29,6 @@ from duarray._memory.buffer import (
     new_buffer,
 )
 from duarray._memory.devices import Accelerator, Device
-from duarray._memory.layout import Layout, RawMemory, address_of
 from duarray.backend import DeclinedError, DeviceArray
 
 Bytes = NDArray[numpy.uint8]

@@ -10,10 +10,10 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events
-from duarray._memory import layout as layouts
+from duarray import _layout as layouts
+from duarray._layout import Layout, RawMemory, address_of
 from duarray._memory.buffer import HOST, READ, WRITE, Buffer, new_buffer
 from duarray._memory.devices import Device
-from duarray._memory.layout import Layout, RawMemory, address_of
 
 UPLOADS_BEFORE_WARNING = 3
 WARNING_BYTES = 1 << 20

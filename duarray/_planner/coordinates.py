@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from duarray._memory import layout as layouts
-from duarray._memory.layout import Layout, Shape
+from duarray import _layout as layouts
+from duarray._layout import Layout, Shape
 
 Terms = tuple[tuple[int, int], ...]
 Affine = tuple[int, Terms]

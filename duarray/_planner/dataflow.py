@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from typing import final
 
-from duarray._memory import layout as layouts
-from duarray._memory.layout import Layout, overlap
+from duarray import _layout as layouts
+from duarray._layout import Layout, overlap
 from duarray._planner import coordinates
 from duarray._planner.coordinates import Coordinates
-from duarray._planner.signature import EMPTY, GATHER, MAP, PRODUCT, WINDOW, Signature, Work
+from duarray._signature import EMPTY, GATHER, MAP, PRODUCT, WINDOW, Signature, Work
 from duarray.backend._ops import CAST
 
 MAX_WINDOW_DEPTH = 8

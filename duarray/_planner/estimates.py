@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from duarray._memory.layout import Shape
+from duarray._layout import Shape
 from duarray._planner.dataflow import Dataflow, Node
-from duarray._planner.signature import GATHER, MAP, PRODUCT, REDUCE
+from duarray._signature import GATHER, MAP, PRODUCT, REDUCE
 from duarray.backend._ops import CAST, COSTLY, MODERATE
 
 SHORT_REDUCTION = 64

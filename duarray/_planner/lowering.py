@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.layout import DType
+from duarray._layout import DType
 from duarray._planner import coordinates
 from duarray._planner.coordinates import Affine, Coordinates
 from duarray._planner.dataflow import Node, Read
 from duarray._planner.schedule import Group, Placement
-from duarray._planner.signature import EMPTY, GATHER, POSITION, PRODUCT, REDUCE, WINDOW
 from duarray._planner.simplify import Steps, simplified
+from duarray._signature import EMPTY, GATHER, POSITION, PRODUCT, REDUCE, WINDOW
 from duarray.backend import Apply, Load, Lookup, Position, Reduce, Scalar, Store, Undefined, Window
 from duarray.backend._ops import CAST, ROWS
 

@@ -13,8 +13,8 @@ from duarray._planner import postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
 from duarray._planner.estimates import Estimates
 from duarray._planner.schedule import Schedule
-from duarray._planner.signature import WINDOW, Signature
 from duarray._planner.task import Argument, Task
+from duarray._signature import WINDOW, Signature
 
 # How many cheap operations take as long as storing a value and loading it again.
 HOST_BUDGET, DEVICE_BUDGET = 4, 24

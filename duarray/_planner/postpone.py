@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence, Set
 
 from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.estimates import own_cost
-from duarray._planner.signature import EMPTY, GATHER, PRODUCT, REDUCE, Signature
+from duarray._signature import EMPTY, GATHER, PRODUCT, REDUCE, Signature
 
 MAX_POSTPONED = 32
 CHEAP_TO_REPEAT = 4

@@ -18,7 +18,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple, final
 
-from duarray._memory.layout import Layout, Shape, overlap
+from duarray._layout import Layout, Shape, overlap
 from duarray._planner import coordinates
 from duarray._planner.coordinates import ZERO, Bounds, Coordinates, along, axes_of
 from duarray._planner.dataflow import Node, Read, is_blank
@@ -29,7 +29,7 @@ from duarray._planner.estimates import (
     reduced_dimensions,
     reduced_extents,
 )
-from duarray._planner.signature import GATHER, MAP, PRODUCT, REDUCE, WINDOW
+from duarray._signature import GATHER, MAP, PRODUCT, REDUCE, WINDOW
 
 MAX_KERNEL_NODES = 400
 MAX_COPIES = 8  # of one node, in the branches of different windows

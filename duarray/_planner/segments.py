@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from duarray._memory.layout import Layout
+from duarray._layout import Layout
 from duarray._planner.dataflow import may_rewrite_buffer
-from duarray._planner.signature import GATHER, Signature
+from duarray._signature import GATHER, Signature
 
 SHIFT_MULTIPLE = 32  # bytes; a kernel's wide loads stay aligned
 

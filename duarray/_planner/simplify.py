@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from duarray._memory.layout import Shape
+from duarray._layout import Shape
 from duarray.backend import Kernel, Load, Position, Reduce, Step, Store, Window, renumbered
 
 

@@ -8,12 +8,12 @@ from typing import Any, final
 import numpy
 
 from duarray import _events
+from duarray._layout import Layout
 from duarray._memory import anchors, sharing, streams
 from duarray._memory.buffer import DEVICE, UNINITIALIZED, Buffer, new_buffer
 from duarray._memory.devices import Device
-from duarray._memory.layout import Layout
-from duarray._planner.signature import Signature, Work
 from duarray._settings import settings
+from duarray._signature import Signature, Work
 from duarray._tape import placement, tape
 
 MAX_SIGNATURES = 32_768

@@ -17,7 +17,7 @@ from duarray._picking import picker
 from duarray._planner import segments
 from duarray._planner.plan import Plan, Reason, Request, plan
 from duarray._planner.postpone import is_loop_of_passes
-from duarray._planner.signature import Signature
+from duarray._signature import Signature
 from duarray._tape import placement
 
 Entry = tuple[Any, ...]

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from duarray import _events
 from duarray._interrupts import Hold
+from duarray._layout import Layout
 from duarray._memory import devices, forking, streams
 from duarray._memory.buffer import DEVICE, READ, UNINITIALIZED, Buffer, Intent
-from duarray._memory.layout import Layout
 from duarray._planner.plan import Reason
 from duarray._settings import settings
 from duarray._tape import placement, unfused

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from duarray._memory.buffer import OVERWRITE, READ, WRITE, Buffer
-from duarray._planner.signature import EMPTY, MAP, REDUCE
+from duarray._signature import EMPTY, MAP, REDUCE
 from duarray._tape import placement
 from duarray._tape.structure import Entry
 from duarray.backend._ops import CAST

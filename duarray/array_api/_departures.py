@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy
 
+from duarray._array.array import duarray
+from duarray._dispatch.offloading import np
 from duarray._memory.devices import Device
-from duarray._namespace.array import duarray
-from duarray._namespace.offloading import np
 
 _FAMILIAR = (numpy.ndarray, numpy.generic, bool, int, float, complex, list, tuple)
 

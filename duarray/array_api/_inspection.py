@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy
 
+from duarray._array.array import current_device
 from duarray._memory import devices
 from duarray._memory.devices import AUTO, CPU, Device
-from duarray._namespace.array import current_device
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy
 
-from duarray._namespace import mirror, operands, ufuncs, wrappers, zero_d
-from duarray._namespace.array import current_device, duarray
-from duarray._namespace.fallback import find_arrays
+from duarray._array.array import current_device, duarray
+from duarray._dispatch import modules, ufuncs, wrappers
+from duarray._dispatch.fallback import find_arrays
+from duarray._recording import operands, zero_d
 
 # With their axes kept these stay deferred, where a scalar would have to wait for the device.
 REDUCTIONS = frozenset("all any argmax argmin count_nonzero max mean min prod std sum var".split())
@@ -72,7 +73,7 @@ def populate(
     def find(name: str) -> Any:
         if name.startswith("_") and name != "__version__":
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
-        value = found = own.get(name) or mirror.attribute(real, name)
+        value = found = own.get(name) or modules.attribute(real, name)
         if type(found) is ufuncs.Ufunc:
             value = _Ufunc(found)
         elif name in own or type(found) is wrappers.Function:

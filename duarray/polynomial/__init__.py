@@ -2,6 +2,6 @@
 
 import numpy.polynomial as _real
 
-from duarray._namespace import mirror as _mirror
+from duarray._dispatch import modules as _mirror
 
 _mirror.populate(globals(), _real)

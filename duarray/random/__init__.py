@@ -2,8 +2,8 @@
 
 import numpy.random as _random
 
-from duarray._namespace import generators as _generators
-from duarray._namespace import mirror as _mirror
+from duarray._dispatch import modules as _mirror
+from duarray._functions.random import generators as _generators
 
 _mirror.populate(globals(), _random)
 globals().update(_generators.public_names())

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy
 
 import duarray_cupy
-from duarray_cupy._geometry import BLOCK
-from duarray_cupy._source import generate
+from duarray_cupy._codegen.geometry import BLOCK
+from duarray_cupy._codegen.source import generate
 from duarray_numpy import SimBackend
 
 HERE = Path(__file__).parent

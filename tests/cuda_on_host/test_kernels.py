@@ -4,15 +4,15 @@ import random
 
 import numpy
 import pytest
+import test_moving_views
 
 import duarray
 import loops
 import programs
 import rows_and_columns
-import test_moving_views
 from cuda_on_host.backend import CudaOnHost, why_unavailable
+from duarray._array.array import current_device
 from duarray._memory import devices
-from duarray._namespace.array import current_device
 from duarray._settings import settings
 from oracle import DTYPES, check
 

@@ -10,8 +10,8 @@ import cupy
 import numpy
 from cupy.cuda import runtime
 
+from duarray_cupy._codegen.parameters import stored_type
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import stored_type
 from duarray_cupy._routines.handwritten import Job
 from duarray_cupy._routines.packing import check_library_limit, packed
 from duarray_cupy._routines.table import routine

@@ -10,8 +10,8 @@ import cupy
 import numpy
 
 from duarray.backend import DeclinedError, Kernel, Launch, Load
+from duarray_cupy._codegen.parameters import DType
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import DType
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
     MAX_LIBRARY_INDEX,

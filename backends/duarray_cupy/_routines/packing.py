@@ -10,8 +10,8 @@ import cupy
 import numpy
 
 from duarray.backend import DeclinedError
+from duarray_cupy._codegen.parameters import DType, stored_type
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import DType, stored_type
 from duarray_cupy._routines.handwritten import Job
 
 MAX_RANK = 12

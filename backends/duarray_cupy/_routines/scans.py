@@ -10,11 +10,11 @@ import cupy
 import numpy
 
 from duarray.backend import Op
+from duarray_cupy._codegen.parameters import DType, stored_type, value_type
+from duarray_cupy._codegen.writer import spell
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import DType, stored_type, value_type
 from duarray_cupy._routines.handwritten import Job
 from duarray_cupy._routines.table import routine
-from duarray_cupy._writer import spell
 
 # These do not depend on the card, so neither does the order of operations.
 TILE, THREADS = 2048, 256  # of `scan_rows`

@@ -15,12 +15,12 @@ import cupy
 import numpy
 
 from duarray.backend import DeclinedError, Op
+from duarray_cupy._codegen.parameters import DType, stored_type, value_type
+from duarray_cupy._codegen.writer import spell
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import DType, stored_type, value_type
 from duarray_cupy._routines.handwritten import Job
 from duarray_cupy._routines.packing import converted
 from duarray_cupy._routines.table import routine
-from duarray_cupy._writer import spell
 
 MAX_RANK = 8  # of `StridedAxes`
 CLAIMS_PER_INDEX = 2  # half of the hash table stays empty, which keeps the probes short

@@ -7,8 +7,8 @@ from typing import Any
 import cupy
 import numpy
 
+from duarray_cupy._codegen.parameters import stored_type
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._parameters import stored_type
 from duarray_cupy._routines.handwritten import Job
 from duarray_cupy._routines.table import routine
 

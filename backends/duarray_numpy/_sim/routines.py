@@ -1,0 +1,34 @@
+"""The simulated device's routines that NumPy has no name for. Any other name is NumPy's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray_numpy._sim import scatter
+
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "scatter": scatter.scatter,
+    "scatter_op": scatter.scatter_op,
+}
+"""Each takes read-only NumPy arrays, and gives an array or a tuple of them."""
+
+
+def _pcg64(state: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    bits: Any = numpy.random.PCG64(0)
+    bits.state = {**state, "bit_generator": "PCG64"}
+    return numpy.random.Generator(bits).random(shape, dtype)
+
+
+ROUTINES["random.pcg64"] = _pcg64
+
+ROUTINES |= {
+    "accumulate": lambda array, op, dtype: op.ufunc.accumulate(array, 1, dtype),
+    "argsort_keys": lambda keys: numpy.argsort(keys, kind="stable"),
+    "convolve_part": lambda a, v, start, size: numpy.convolve(a, v)[start : start + size],
+    "count_values": lambda values, bins: numpy.bincount(values, minlength=bins),
+    "sort_keys": numpy.sort,
+    "sum_weights": numpy.bincount,
+}

@@ -1,0 +1,1 @@
+"""The array type's storage, and access to it from the host."""

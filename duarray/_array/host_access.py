@@ -1,0 +1,48 @@
+"""Takes values out of an array without moving more than it must."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from duarray import _threads
+from duarray._array.array import duarray
+from duarray._memory.buffer import DEVICE, READ, Buffer
+from duarray._tape import placement, tape
+
+WHOLE_DOWNLOAD_BYTES = 1 << 16  # a buffer this small takes no longer than one of its elements
+MAX_PARTIAL_SHARE = 16
+
+
+def values(array: duarray, fleeting: Sequence[Buffer] = ()) -> NDArray[Any]:
+    """The values as a real array, to be read within this statement and not kept.
+
+    A small part of a large device buffer comes by itself, until so many have that it all should.
+    `fleeting` are the operands of the reduction that made the array, if one just did.
+    """
+    if array._plain is not None:
+        return array._plain
+    buffer, layout = array._buffer, array._layout
+    if _threads.has_company():
+        tape.await_value(buffer, fleeting)
+    with tape.lock:
+        tape.compute((buffer,), fleeting)
+        if (
+            buffer.nbytes > WHOLE_DOWNLOAD_BYTES
+            and buffer.state is DEVICE
+            and buffer.nbytes > MAX_PARTIAL_SHARE * (span := layout.high - layout.low)
+            and placement.small_op_stays((buffer,), span)
+        ):
+            part = numpy.empty(span, numpy.uint8)
+            buffer.read_device(layout.low, part)
+            start = layout.offset - layout.low
+            return numpy.ndarray(layout.shape, layout.dtype, part, start, layout.strides)
+        return layout.over(buffer.acquire(None, READ))
+
+
+def element(array: duarray) -> Any:
+    """The NumPy scalar in a 0-d array."""
+    return values(array)[()]

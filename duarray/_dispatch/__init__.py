@@ -1,0 +1,1 @@
+"""Which code answers a call: ours, NumPy's source on our arrays, a library, or the fallback."""

@@ -1,0 +1,1 @@
+"""NumPy's manual, by chapter. A chapter imports only earlier ones."""

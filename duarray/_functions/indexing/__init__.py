@@ -1,0 +1,1 @@
+"""Reading and writing by slices, index arrays and masks."""

@@ -1,0 +1,240 @@
+"""The ways to compute a product: as a fused reduction, by a device's library, or by BLAS."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from duarray import _layout as layouts
+from duarray._array import nearby
+from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, adopt, described, duarray, managed
+from duarray._dispatch import device_library, ufuncs
+from duarray._dispatch.registry import OnHost
+from duarray._functions.reduction import reductions
+from duarray._layout import DType
+from duarray._memory.buffer import HOST, Buffer
+from duarray._memory.devices import AUTO, offload_target
+from duarray._planner.estimates import product_work
+from duarray._planner.postpone import LONG_PASS
+from duarray._recording import elementwise, operands
+from duarray._recording.replay import Replayed
+from duarray._signature import PRODUCT, Work
+from duarray._tape import library, placement, record, tape
+from duarray.backend import DeclinedError
+from duarray.backend._ops import ROWS
+
+MAX_DEFERRED_TERMS = 1 << 31  # a longer product hides the time of its own flush
+MIN_FUSED_ON_HOST = 1 << 19  # elements; BLAS is quicker for fewer, whose product needs no flush
+
+
+def accumulator(dtype: DType) -> DType:
+    return numpy.dtype(numpy.float32) if dtype.char == "e" else dtype
+
+
+def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType) -> Any:
+    """A reduction, so that the work that makes its factors fuses in. A full one is a scalar."""
+    wide, multiply = accumulator(dtype), ROWS[numpy.multiply][0]
+    device = operands.common_device(operands.buffers_of(factors))
+    terms = factors[0]
+    for factor in factors[1:]:
+        shape = operands.broadcast_shapes(terms.shape, factor.shape)
+        terms = elementwise.compute(multiply, [terms, factor], (wide, wide), wide, shape, device)
+    if not axes and len(factors) > 1 and wide.kind in "fc":
+        add = ROWS[numpy.add][0]  # a sum starts from zero, even that of one negative zero
+        terms = elementwise.compute(add, [terms, 0], (wide, wide), wide, terms.shape, device)
+    if len(axes) < terms.ndim:
+        sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
+        return sums.astype(dtype, copy=False)
+    total = reductions.fold(numpy.add, terms.astype(wide, copy=False))
+    del terms
+    return dtype.type(reductions.finish(total, axes, False, None, factors))
+
+
+def _fuses_on_host(size: int) -> bool:
+    return size >= MIN_FUSED_ON_HOST and not placement.account.unfused_ops
+
+
+def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
+    """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
+    buffers = operands.buffers_of(factors)
+    device = operands.common_device(buffers)
+    return operands.is_deferred(size, device, factors) and (
+        dtype.char not in "fdFD"
+        or (dtype.char in "fd" and _fuses_on_host(size))
+        or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
+        or library.may_offload(device, size)
+    )
+
+
+def _is_large_or_away(array: duarray) -> bool:
+    buffer = array._buffer
+    if buffer.copy is not None or _fuses_on_host(array._layout.size):
+        return True
+    is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
+    return is_headed_there and library.may_offload(buffer.device, 0)
+
+
+@Replayed
+def _recorded_total(a: Any, b: Any) -> duarray:
+    dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
+    multiply = ROWS[numpy.multiply][0]
+    terms = elementwise.compute(multiply, [a, b], (dtype, dtype), dtype, a.shape, device)
+    total = reductions.fold(numpy.add, terms)
+    return managed(total._buffer, total._layout.view((), ()))
+
+
+def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
+    """The sum of the products of two large, like float vectors, or None.
+
+    The caller waits for this scalar, so none of the time spent in Python here is hidden.
+    """
+    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
+        return None
+    own, other = a._layout, b._layout
+    if not (
+        own.shape == other.shape
+        and (any_rank or len(own.shape) == 1)
+        and own.size >= max(MIN_SIZE, 2)
+        and own.dtype.char == other.dtype.char in "fd"
+        and _is_large_or_away(a)
+    ):
+        return None
+    total = _recorded_total.again((a, b), {})
+    if total is None and record.error_modes().deferrable:
+        total = _recorded_total.call(a, b)
+    return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
+
+
+@Replayed
+def matrix_and_vector(a: Any, b: Any) -> Any:
+    return sum_of_products([a if b.ndim == 1 else a[:, None], b], (a.ndim - 1,), a.dtype)
+
+
+def fuses_with_vector(matrix: Any) -> bool:
+    """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
+    if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
+        return False
+    return _is_large_or_away(matrix)
+
+
+def by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
+    if a.ndim == b.ndim == 2 and (deferred := _deferred_product(a, b)) is not None:
+        return deferred
+    work = product_work(terms, inner) if dtype.char in "fdFD" else terms
+    return device_library.call("matmul", [a, b], work)
+
+
+def _suits_blas(matrix: Any) -> bool:
+    (rows, columns), (down, across), size = matrix.shape, matrix.strides, matrix.dtype.itemsize
+    by_rows = across == size and columns * size <= down
+    return bool(min(rows, columns) > 1 and (by_rows or (down == size and rows * size <= across)))
+
+
+def _device_finds_products(buffers: Sequence[Buffer]) -> bool:
+    """Whether an operand is on a device, or bound for one, that takes products as kernels."""
+    for buffer in buffers:
+        if buffer.state is not HOST or buffer.device.accelerator is not None:
+            place = buffer.device.accelerator
+            place = offload_target(start=False) if buffer.device is AUTO else place
+            return place is not None and place.backend.finds_matrix_factors
+    return False
+
+
+def _deferred_product(a: duarray, b: duarray) -> Any:
+    """A short product of float matrices goes on the tape, so that a loop of them need not flush."""
+    own, other, buffers = described(a), described(b), operands.buffers_of([a, b])
+    terms = own.size * other.shape[1]
+    if (
+        own.dtype.char == other.dtype.char in "fd"
+        and _suits_blas(own)
+        and _suits_blas(other)
+        and terms <= MAX_DEFERRED_TERMS
+        and max(own.size, other.size, terms // own.shape[1]) < LONG_PASS
+        and _device_finds_products(buffers)
+        and operands.is_deferred(terms, operands.common_device(buffers), [a, b])
+    ):
+        return _recorded_product.call(a, b)
+    return None
+
+
+@Replayed
+def _recorded_product(a: duarray, b: duarray) -> duarray:
+    (first, left), (second, right) = operands.as_view(a), operands.as_view(b)
+    shape, dtype = (left.shape[0], right.shape[1], left.shape[1]), left.dtype
+    sources = (
+        left.view(shape, (left.strides[0], 0, left.strides[1])),
+        right.view(shape, (0, right.strides[1], right.strides[0])),
+    )
+    out = layouts.packed(dtype, (*shape[:2], 1))
+    work = Work(PRODUCT, ROWS[numpy.add][0], shape, sources, (dtype, dtype), dtype)
+    device = operands.common_device(operands.buffers_of([a, b]))
+    buffer = record.append(record.signature_for(work, out, True, device), [first, second])
+    return managed(buffer, layouts.packed(dtype, shape[:2]))
+
+
+def _quick_matrices(a: duarray, b: duarray) -> Any:
+    own, other = a._layout, b._layout
+    if a._buffer.state is HOST or b._buffer.state is HOST:
+        return None
+    if (
+        _device_finds_products([a._buffer])
+        and (known := _recorded_product.again((a, b), {})) is not None
+    ):
+        return known
+    fit = len(own.shape) == len(other.shape) == 2 and own.shape[1] == other.shape[0]
+    if not (fit and own.dtype.char == other.dtype.char in "fd"):
+        return None
+    try:
+        return by_library(a, b, own.size * other.shape[1], own.shape[1], own.dtype)
+    except (OnHost, DeclinedError):
+        return None
+
+
+def _by_blas(a: duarray, b: duarray, multiply: Callable[[Any, Any], Any]) -> Any:
+    """A product of middling float arrays that are ready on the host, with no device running."""
+    reals = []
+    for array in a, b:
+        if array._plain is None and array._buffer.device is PLAIN_DEVICE:
+            real = None if _fuses_on_host(array._layout.size) else nearby.window(array)
+        else:
+            real = array._small
+        if real is None or not 0 < real.ndim <= 2 or real.dtype.char not in "fd":
+            return None
+        reals.append(real)
+    first, second = reals
+    if first.shape[-1] != len(second):
+        return None
+    terms = first.size * math.prod(second.shape[1:])
+    if library.may_offload(PLAIN_DEVICE, product_work(terms, len(second))):
+        return None
+    product = multiply(first, second)
+    return adopt(product) if product.ndim else product
+
+
+def quick_product(
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    on_host: Callable[[Any, Any], Any] = operator.matmul,
+) -> Any:
+    """The commonest products, those of float vectors and matrices."""
+    if len(args) != 2 or kwargs:
+        return None
+    a, b = args
+    if not (type(a) is duarray is type(b)):
+        return None
+    if a._plain is not None or b._plain is not None:
+        return _by_blas(a, b, on_host)
+    ranks = len(a._layout.shape), len(b._layout.shape)
+    if ranks in ((2, 1), (1, 2)) and fuses_with_vector(a if ranks[0] == 2 else b):
+        return matrix_and_vector.again(args, kwargs)
+    found = (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)
+    return _by_blas(a, b, on_host) if found is None else found
+
+
+def quick_dot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """NumPy's `dot` has its own warnings, and sums strided operands more exactly than `@`."""
+    return quick_product(args, kwargs, numpy.ndarray.dot)

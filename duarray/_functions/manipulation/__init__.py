@@ -1,0 +1,1 @@
+"""Views, and joining and rearranging arrays."""

@@ -1,0 +1,1 @@
+"""Where duarray meets other libraries and unchanged programs."""

@@ -1,0 +1,1 @@
+"""What `x.something` means: attributes, methods, operators and protocols."""

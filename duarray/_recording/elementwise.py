@@ -1,0 +1,206 @@
+"""Records elementwise work: single ops, casts and stores."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from duarray import _events
+from duarray import _layout as layouts
+from duarray._array.array import described, device_of, duarray, managed, promote_unasked
+from duarray._layout import DType, Layout, Shape
+from duarray._memory import sharing
+from duarray._memory.buffer import OVERWRITE, READ, WRITE
+from duarray._memory.devices import AUTO, Device
+from duarray._recording import operands
+from duarray._recording.immediate import at_hand
+from duarray._recording.operands import operand, shape_of
+from duarray._signature import MAP, Signature, Work
+from duarray._tape import record, tape
+from duarray._tape.library import View
+from duarray.backend import DeclinedError, Op
+from duarray.backend._ops import CAST, WHERE
+
+BOOL = numpy.dtype(bool)
+
+
+@functools.lru_cache(4096)
+def _result_layout(dtype: DType, char: str, shape: Shape, sources: tuple[Layout, ...]) -> Layout:
+    """`char` is in the key because `long` and `longlong` are equal as dtypes."""
+    if len(shape) < 2:
+        return layouts.packed(dtype, shape)
+    return layouts.packed(dtype, shape, layouts.iteration_order(len(shape), sources))
+
+
+def compute(
+    op: Op,
+    values: Sequence[Any],
+    loop: tuple[DType, ...],
+    result: DType,
+    shape: Shape,
+    device: Device,
+    into: duarray | Layout | None = None,
+    learned: list[Signature] | None = None,
+) -> duarray:
+    """Record one op. It writes to a new array, or to `into` if that is an array."""
+    arguments, sources = [], []
+    for value, dtype in zip(values, loop, strict=True):
+        argument = operands.as_argument(value, dtype)
+        is_view = type(argument) is View
+        if is_view and value._plain is None and argument.buffer is not value._buffer:
+            learned = None  # a snapshot's layout is not the array's, whose alias may be gone soon
+        arguments.append(argument.buffer if is_view else argument)
+        sources.append(argument.layout.broadcast(shape) if is_view else None)
+    work = Work(MAP, op, shape, tuple(sources), loop, result)
+    if type(into) is duarray and is_on_tape(into):
+        signature = record.signature_for(work, into._layout, False, device)
+        record.append(signature, arguments, into._buffer)
+        array = into
+    else:
+        if type(into) is not Layout:
+            arrays = tuple([source for source in sources if source is not None])
+            layout = _result_layout(result, result.char, shape, arrays)
+        else:
+            layout = into
+        signature = record.signature_for(work, layout, True, device)
+        array = managed(record.append(signature, arguments), layout)
+        if type(into) is duarray:
+            _assign_on_host(into, array)
+            return into
+    if learned is not None:
+        learned.append(signature)
+    return array
+
+
+def is_on_tape(target: duarray) -> bool:
+    """Whether a write to `target` may be deferred. One to shared memory must be seen at once."""
+    if not promote_unasked(target):
+        return False
+    layout = target._layout
+    return (layout.dense or layout.is_injective()) and not sharing.is_shared(target._buffer)
+
+
+def host_array(value: Any, intent: Any = READ) -> Any:
+    """An operand as NumPy takes it, for use under the tape's lock."""
+    if type(value) is not duarray:
+        return value
+    if value._plain is not None:
+        return value._plain
+    return tape.host_view(value._buffer, value._layout, intent)
+
+
+def _assign_on_host(target: duarray, value: Any) -> None:
+    with tape.lock:
+        source = host_array(value)
+        replaces_all = target._plain is None and target._layout.whole and type(value) is not list
+        if replaces_all and type(value) is duarray and value._plain is None:
+            replaces_all = value._buffer is not target._buffer
+        if replaces_all and record.error_modes().deferrable:
+            source = numpy.asarray(source)
+            if source.dtype.kind != "c" or target._layout.dtype.kind == "c":
+                host_array(target, OVERWRITE)[...] = source
+                return
+        host_array(target, WRITE)[...] = source.real if _drops_imag(source, target) else source
+
+
+def _drops_imag(source: Any, target: duarray) -> bool:
+    return numpy.iscomplexobj(source) and described(target).dtype.kind not in "cb"
+
+
+def check_writeable(target: duarray, what: str) -> None:
+    if not (target._layout.writeable if target._plain is None else target._plain.flags.writeable):
+        raise ValueError(f"{what} is read-only")
+
+
+def warn_if_complex(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        _events.warn(
+            "Casting complex values to real discards the imaginary part",
+            numpy.exceptions.ComplexWarning,
+        )
+
+
+def assign(target: duarray, value: Any, learned: list[Signature] | None = None) -> None:
+    """`target[...] = value` for a numeric target. `learned` is as for `ufunc_calls.apply`."""
+    with tape.lock:
+        reals = at_hand((value, target), writes_last=True)
+        if reals is not None:
+            reals[1][...] = reals[0]
+            return
+    check_writeable(target, "assignment destination")
+    dtype, shape = described(target).dtype, described(target).shape
+    if type(value) is numpy.ndarray or type(value) is duarray:
+        value = operand(value)
+        if value._plain is None and target._plain is None and value._buffer is target._buffer:
+            if value._layout is target._layout:
+                return  # the second half of `x[a:b] += y`
+        value = _fitted(value, shape)
+        warn_if_complex(value.dtype, dtype)
+        if value.dtype.kind == "c" != dtype.kind:
+            learned = None  # it must warn each time
+    elif type(value) in (list, tuple, range):
+        value = operand(numpy.array(value, dtype))
+        if value.ndim > len(shape):
+            raise DeclinedError("the value has more dimensions than its place")
+        value = _fitted(value, shape)
+    else:
+        cell = numpy.empty((), dtype)
+        cell[...] = operand(value)
+        value = cell[()]
+    device = device_of(target)
+    if device is AUTO and type(value) is duarray:
+        device = device_of(value)
+    if not worth_deferring(math.prod(shape), device, [value], target):
+        _assign_on_host(target, value)
+        return
+    source = value.dtype if type(value) is duarray and _stays_an_array(value) else dtype
+    if source is dtype and type(value) is duarray and value.dtype.kind == "c" != dtype.kind:
+        value = value.real if dtype.kind != "b" else value
+    compute(CAST, [value], (source,), source, shape, device, target, learned)
+
+
+def _stays_an_array(value: duarray) -> bool:
+    return value._plain is None or value._plain.size != 1
+
+
+def worth_deferring(size: int, device: Device, values: Sequence[Any], target: Any) -> bool:
+    if target is not None and device.accelerator is None:
+        shared = sharing.is_shared(target._buffer) if target._plain is None else False
+        if shared and not record.should_defer(0, device, operands.buffers_of(values)):
+            return False  # nothing would fuse, and the result would only be copied
+    return operands.is_deferred(size, device, values, target)
+
+
+def _fitted(value: Any, shape: Shape) -> Any:
+    """The value without the leading axes of length 1 that assignment allows it."""
+    given = own = shape_of(value)
+    while len(own) > len(shape) and own[0] == 1:
+        own = own[1:]
+    ends = zip(own[::-1], shape[::-1], strict=False)
+    if len(own) > len(shape) or any(mine not in (1, wanted) for mine, wanted in ends):
+        shapes = [str(each).replace(" ", "") for each in (given, shape)]
+        raise ValueError(
+            "could not broadcast input array from shape {} into shape {}".format(*shapes)
+        )
+    return value if own == given else value[(0,) * (len(given) - len(own)) + (...,)]
+
+
+def convert(array: duarray, dtype: DType, order: str, device: Device) -> duarray:
+    """A deferred copy of a numeric array, with NumPy's layout for `order`."""
+    source = operands.as_view(array)
+    layout = layouts.packed(dtype, source.layout.shape, layouts.copy_order(source.layout, order))
+    own = source.layout.dtype
+    return compute(CAST, [managed(*source)], (own,), own, layout.shape, device, layout)
+
+
+def store_where(target: duarray, value: Any, mask: duarray | None, device: Device) -> None:
+    """Write `value` into `target`, where `mask` is true if there is one."""
+    dtype, shape = described(target).dtype, described(target).shape
+    if mask is None:
+        compute(CAST, [value], (dtype,), dtype, shape, device, target)
+    else:
+        compute(WHERE, [mask, value, target], (BOOL, dtype, dtype), dtype, shape, device, target)
