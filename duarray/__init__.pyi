@@ -6,9 +6,9 @@ from duarray import array_api as array_api
 from duarray import cuda as cuda
 from duarray import dask as dask
 from duarray._array.array import duarray as duarray
+from duarray._devices.streams import prefetch as prefetch
 from duarray._devices.transfers import asnumpy as asnumpy
 from duarray._devices.transfers import device as device
-from duarray._devices.transfers import prefetch as prefetch
 from duarray._devices.transfers import synchronize as synchronize
 from duarray._memory.buffer import SyncState as SyncState
 from duarray._memory.devices import Device as Device

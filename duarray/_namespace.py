@@ -7,14 +7,16 @@ import sys
 import numpy
 
 from duarray._array.array import duarray
-from duarray._devices.transfers import asnumpy, device, prefetch, synchronize
+from duarray._devices.streams import prefetch
+from duarray._devices.transfers import asnumpy, device, synchronize
 from duarray._dispatch import modules
-from duarray._functions import every  # noqa: F401 - it registers them
+from duarray._functions import every  # noqa: F401 - it registers the functions
 from duarray._memory.buffer import SyncState
 from duarray._memory.devices import Device
 from duarray._ndarray import methods
 from duarray._profiler import profile as profiling
-from duarray._recording import replay
+
+__path__: list[str] = []  # old pickles name modules within it
 
 _OWN = (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profiling.profile)
 _ON_FIRST_USE = {
@@ -36,7 +38,6 @@ for _name in _ON_FIRST_USE:
 for _name in ("array_api", "backend", "cuda", "dask"):
     modules.OVERRIDES[_name] = functools.partial(importlib.import_module, f"duarray.{_name}")
 
-replay.install()
 methods.complete_array_type()
 _public = vars(sys.modules["duarray"])
 _public.update({own.__name__: own for own in _OWN})

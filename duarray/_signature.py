@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import enum
 import math
-from typing import Any, NamedTuple, final
+from typing import TYPE_CHECKING, Any, NamedTuple, final
 
 from duarray._events import Line
 from duarray._layout import DType, Layout, Shape
-from duarray._memory.devices import Device
-from duarray._memory.streams import Choice
 from duarray.backend import Op
+
+if TYPE_CHECKING:
+    from duarray._memory.devices import Device
+    from duarray._memory.streams import Choice
 
 
 class Kind(enum.Enum):

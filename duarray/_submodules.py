@@ -1,4 +1,4 @@
-"""Makes NumPy's public submodules importable under `duarray`."""
+"""Makes NumPy's public submodules importable under `duarray`, and those that old pickles name."""
 
 from __future__ import annotations
 
@@ -8,6 +8,16 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+# Format 1 pickled a public function or an exception by the module that defined it.
+_MOVED = {
+    "duarray._namespace.placement": ("duarray._devices.transfers", "duarray._devices.streams"),
+    "duarray._namespace.gpus": ("duarray._devices.properties",),
+    "duarray._namespace.fallback": ("duarray._dispatch.fallback",),
+    "duarray._namespace.operands": ("duarray._recording.operands",),
+    "duarray._dask": (),
+    "duarray._dask.chunks": ("duarray._interop.dask.chunks",),
+}
+
 
 class Finder:
     """Answers `import duarray.x` where `numpy.x` is public and we have no module of that name."""
@@ -15,12 +25,14 @@ class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
+        if name in _MOVED:
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if not name.startswith("duarray.") or "._" in name:
             return None
-        import importlib.util
+        from importlib.util import find_spec
 
         try:
-            real = importlib.util.find_spec(f"numpy.{name[8:]}")
+            real = find_spec(f"numpy.{name[8:]}")
         except (ImportError, AttributeError):
             return None
         if real is None:
@@ -32,5 +44,11 @@ class Finder:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
+        importlib.import_module("duarray._namespace")
+        if module.__name__ in _MOVED:
+            for path in reversed(_MOVED[module.__name__]):
+                names = vars(importlib.import_module(path))
+                vars(module).update({k: v for k, v in names.items() if not k.startswith("_")})
+            return
         modules = importlib.import_module("duarray._dispatch.modules")
         modules.populate(vars(module), importlib.import_module(f"numpy.{module.__name__[8:]}"))

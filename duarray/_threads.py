@@ -1,6 +1,6 @@
-"""The pool of host threads that backends share.
+"""The engine's lock, and the pool of host threads that backends share.
 
-It is not a `ThreadPoolExecutor`, which takes no work during a fork or at exit. Both may flush.
+A `ThreadPoolExecutor` would take no work during a fork or at exit, and both may flush.
 """
 
 from __future__ import annotations
@@ -11,6 +11,9 @@ import threading
 from collections.abc import Callable
 
 from duarray._settings import settings
+
+lock = threading.RLock()
+"""The engine's lock. It guards the tape, the buffers' states and each device's choice of queue."""
 
 
 class _Job:

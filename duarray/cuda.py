@@ -1,5 +1,6 @@
 """GPUs, their streams and their memory. Importing this starts nothing; asking about a GPU does."""
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._devices.properties import (
     current_device,
     device_count,

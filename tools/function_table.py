@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy
 
 import duarray
+from duarray import _namespace  # noqa: F401 - it fills the registry
 from duarray._dispatch import modules, registry
 from duarray._functions.random import draws
 from duarray._ndarray.protocols import PROTOCOLS

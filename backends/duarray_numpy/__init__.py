@@ -1,4 +1,4 @@
-"""Runs planned kernels on the host with NumPy's own ufuncs, and simulates a device with them."""
+"""Runs planned kernels on the host with NumPy's own ufuncs, and has two pretend devices."""
 
 from duarray_numpy._backend import NumpyBackend
 from duarray_numpy._null import NullBackend

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from duarray import _threads
 from duarray._array.array import duarray
-from duarray._memory.buffer import DEVICE, READ, Buffer
+from duarray._intent import READ
+from duarray._memory.buffer import DEVICE, Buffer
 from duarray._tape import placement, tape
 
 WHOLE_DOWNLOAD_BYTES = 1 << 16  # a buffer this small takes no longer than one of its elements

@@ -11,7 +11,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, duarray
-from duarray._memory.buffer import HOST, SYNCED, WRITE
+from duarray._intent import WRITE
+from duarray._memory.buffer import HOST, SYNCED
 from duarray._tape import tape
 
 

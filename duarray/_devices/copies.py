@@ -10,9 +10,10 @@ from duarray import _events
 from duarray import _layout as layouts
 from duarray._array import host_access
 from duarray._array.array import device_of, duarray, managed, wrap
+from duarray._intent import OVERWRITE, READ
 from duarray._layout import Layout
 from duarray._memory import anchors, pinning, sharing, streams
-from duarray._memory.buffer import DEVICE, HOST, OVERWRITE, READ, Buffer, allocate, new_buffer
+from duarray._memory.buffer import DEVICE, HOST, Buffer, allocate, new_buffer
 from duarray._memory.devices import Accelerator, Device
 from duarray._recording import elementwise
 from duarray._tape import tape

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from duarray._array.array import device_of, duarray, export, managed, wrap
 from duarray._devices import copies, properties, transfers
-from duarray._dispatch.registry import VIEW, OnHost, implements
 from duarray._layout import is_numeric
 from duarray._memory import anchors, devices, sharing
 from duarray._memory.devices import Accelerator
@@ -126,10 +125,3 @@ def borrowed(source: Any) -> Any:
         if not all(array.shape):
             return wrap(numpy.empty(array.shape, array.dtype), device)
         return managed(*anchors.borrow(device, array, writeable=writeable))
-
-
-@implements("from_dlpack", how=VIEW)
-def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Any:
-    if type(x) is not duarray:
-        raise OnHost
-    return x.copy("K") if copy else x.view()

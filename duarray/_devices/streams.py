@@ -1,13 +1,15 @@
-"""`Stream` and `Event`."""
+"""`Stream`, `Event` and `prefetch`: work that the program does not wait for."""
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 from typing import Any, final
 
-from duarray._devices import transfers
-from duarray._memory import streams
-from duarray._memory.devices import CPU, Accelerator, Device
+from duarray._array.array import device_of, duarray, promote
+from duarray._devices import copies, transfers
+from duarray._memory import devices, sharing, streams
+from duarray._memory.devices import AUTO, CPU, Accelerator, Device
 from duarray._tape import record, tape
 from duarray.backend import Marker, Queue
 
@@ -152,6 +154,30 @@ def _resolved(stream: Any) -> tuple[Accelerator | None, Queue]:
         place = transfers.chosen_place(None)
         return place, Queue() if place is None else place.default_queue
     return checked(stream)._place, stream._queue
+
+
+def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
+    """Start making the copy of `x` on `device` valid, without waiting or changing `x.device`.
+
+    The default is the array's own device or, for `auto`, the GPU if there is one.
+    """
+    if type(x) is not duarray:
+        raise TypeError(f"prefetch takes a duarray, not a {type(x).__name__}")
+    if stream is not None:
+        with checked(stream):
+            return prefetch(x, device)
+    device = device_of(x) if device is None else transfers.device(device)
+    with tape.lock:
+        place = devices.offload_target(start=True) if device is AUTO else device.accelerator
+        if place is not None and not promote(x):
+            return None  # an alias may change it at any time, so each use uploads it
+        if x._plain is None:
+            tape.compute([x._buffer])
+            if x._buffer.nbytes and (place is None or not sharing.is_shared(x._buffer)):
+                # It is a hint: an array too large for the device is simply used on the host.
+                with contextlib.suppress(MemoryError):
+                    copies.start_fetching(x._buffer, place)
+    return None
 
 
 def checked(stream: Any) -> Stream:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from duarray import _threads
 from duarray._array import host_access
-from duarray._array.array import current_device, device_of, duarray, promote, wrap
+from duarray._array.array import current_device, device_of, duarray, wrap
 from duarray._devices import copies
+from duarray._intent import READ
 from duarray._layout import is_numeric
 from duarray._memory import devices, faults, pinning, sharing, streams
-from duarray._memory.buffer import HOST, READ, SyncState
+from duarray._memory.buffer import HOST, SyncState
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
 from duarray._tape import tape
 from duarray.backend import BackendUnavailableError
@@ -149,32 +150,6 @@ def _copied_by_all_threads(real: NDArray[Any]) -> NDArray[Any]:
 
     _threads.run_together(work, real.nbytes // COPY_BLOCK_BYTES)
     return copy
-
-
-def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
-    """Start making the copy of `x` on `device` valid, without waiting or changing `x.device`.
-
-    The default is the array's own device or, for `auto`, the GPU if there is one.
-    """
-    if type(x) is not duarray:
-        raise TypeError(f"prefetch takes a duarray, not a {type(x).__name__}")
-    if stream is not None:
-        from duarray._devices.streams import checked  # which imports this module
-
-        with checked(stream):
-            return prefetch(x, device)
-    device = device_of(x) if device is None else _named(device)
-    with tape.lock:
-        place = devices.offload_target(start=True) if device is AUTO else device.accelerator
-        if place is not None and not promote(x):
-            return None  # an alias may change it at any time, so each use uploads it
-        if x._plain is None:
-            tape.compute([x._buffer])
-            if x._buffer.nbytes and (place is None or not sharing.is_shared(x._buffer)):
-                # It is a hint: an array too large for the device is simply used on the host.
-                with contextlib.suppress(MemoryError):
-                    copies.start_fetching(x._buffer, place)
-    return None
 
 
 def synchronize() -> None:

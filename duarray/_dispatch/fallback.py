@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import os
 import weakref
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
@@ -19,6 +19,7 @@ from duarray._array.array import (
     owner_of,
     wrap,
 )
+from duarray._array.nests import SEQUENCES, find_arrays, replaced
 from duarray._memory import sharing
 from duarray._memory.buffer import DEVICE, HOST
 from duarray._memory.devices import Device
@@ -40,11 +41,14 @@ KEEPERS = (
     *("nditer", "nested_iters", "from_dlpack"),
 )
 
-_REFUSED_TO_WRITE = re.compile("read-only|writ(e)?able|is not acceptable")
+# A call with only these arguments can be made twice, and nobody can tell.
+_INERT = (
+    *(numpy.ndarray, numpy.generic, numpy.dtype, int, float, complex, str, bytes, type, slice),
+    *(range, type(None), type(...), os.PathLike),
+)
+# These never write to an array, other than their `out`.
+_READERS = ("save", "random.")
 NOT_AN_ARRAY = "__array__ method not producing an array"
-_SEQUENCES = (list, tuple)
-_SEARCHED = frozenset([duarray, list, tuple])
-_MAX_NESTING = 64
 
 
 class FallbackError(RuntimeError):
@@ -53,32 +57,6 @@ class FallbackError(RuntimeError):
 
 class FallbackWarning(RuntimeWarning):
     """NumPy did the work on the host, on data from a device."""
-
-
-def find_arrays(values: Any, found: list[duarray], depth: int = 0) -> list[duarray]:
-    """Collect our arrays from `values` and the lists and tuples within."""
-    for value in values:
-        kind = type(value)
-        if kind is duarray:
-            found.append(value)
-        elif kind in _SEQUENCES and depth < _MAX_NESTING and _may_hold_arrays(value):
-            find_arrays(value, found, depth + 1)
-    return found
-
-
-def _may_hold_arrays(sequence: Sequence[Any]) -> bool:
-    return not _SEARCHED.isdisjoint(map(type, sequence))
-
-
-def _replaced(value: Any, real: Mapping[int, Any], depth: int = 0) -> Any:
-    kind = type(value)
-    if kind is duarray:
-        return real[id(value)]
-    if kind in _SEQUENCES and depth < _MAX_NESTING and _may_hold_arrays(value):
-        items = [_replaced(item, real, depth + 1) for item in value]
-        if any(new is not old for new, old in zip(items, value, strict=True)):
-            return kind(items)
-    return value
 
 
 def run_on_host(
@@ -118,8 +96,8 @@ def run_on_host(
             result = _call(function, args, kwargs, results)
             if not results.kept_a_read_only_view():
                 return result
-        except (ValueError, TypeError) as error:
-            if not _REFUSED_TO_WRITE.search(str(error)):
+        except (ValueError, TypeError):  # perhaps at a read-only argument; if not, it raises again
+            if name.startswith(_READERS):
                 raise
     everything = set(map(id, arrays))
     return _call(function, args, kwargs, _results(arrays, everything, args, kwargs, device))
@@ -138,9 +116,8 @@ def _announce(name: str, reason: str, buffers: list[Any]) -> None:
 def _written(
     name: str, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[duarray]
 ) -> set[int]:
-    values = (*args, *kwargs.values())
-    has_callback = any(callable(value) and not isinstance(value, type) for value in values)
-    if has_callback or name.startswith(KEEPERS):
+    is_repeatable = name.startswith(_READERS) or _is_inert((*args, *kwargs.values()))
+    if not is_repeatable or name.startswith(KEEPERS):
         return set(map(id, arrays))
     # Some versions of `accumulate` ignore the flag on `out`, which is never earlier than fourth.
     targets = [kwargs.get("out"), *args[3:]]
@@ -149,6 +126,13 @@ def _written(
     # Read-only access spares a device copy, and work that waits to read. Others have neither.
     targets += [array for array in arrays if array._plain is not None or _is_at_rest(array)]
     return set(map(id, find_arrays(targets, [])))
+
+
+def _is_inert(values: Sequence[Any]) -> bool:
+    kinds = set(map(type, values))
+    if not all(k is duarray or k in SEQUENCES or issubclass(k, _INERT) for k in kinds):
+        return False
+    return kinds.isdisjoint(SEQUENCES) or all(_is_inert(v) for v in values if type(v) in SEQUENCES)
 
 
 def _is_at_rest(array: duarray) -> bool:
@@ -178,8 +162,8 @@ def _call(
 ) -> Any:
     if results.pairs:
         real = {id(array): exported for array, exported in results.pairs}
-        args = [_replaced(value, real) for value in args]
-        kwargs = {key: _replaced(value, real) for key, value in kwargs.items()}
+        args = [replaced(value, real) for value in args]
+        kwargs = {key: replaced(value, real) for key, value in kwargs.items()}
     try:
         result = function(*args, **kwargs)
     except ValueError as error:
@@ -205,7 +189,7 @@ class _ArrayLike:
 
 def _adapted(value: Any) -> Any:
     kind = type(value)
-    if kind in _SEQUENCES:
+    if kind in SEQUENCES:
         return kind(map(_adapted, value))
     is_numpys = issubclass(kind, (numpy.ndarray, numpy.generic))
     return _ArrayLike(value) if hasattr(kind, "__array__") and not is_numpys else value
@@ -235,7 +219,7 @@ class Results:
         kind = type(result)
         if kind is numpy.ndarray:
             return self._array(result)
-        if kind in _SEQUENCES or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        if kind in SEQUENCES or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             if not any(issubclass(t, (numpy.ndarray, tuple, list)) for t in set(map(type, result))):
                 return result
             items = [self.wrapped(item) for item in result]
@@ -267,7 +251,7 @@ class Results:
     def _restore_elements(self, objects: Any) -> None:
         """Where NumPy has put whole arguments into a new object array, put the caller's own."""
         ours = {id(real): array for array, real in self.pairs if not real.dtype.hasobject}
-        if ours and any(type(value) in _SEQUENCES for value in self._given):
+        if ours and any(type(value) in SEQUENCES for value in self._given):
             flat = objects.ravel("K")
             for place, item in enumerate(flat):
                 if id(item) in ours:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 from duarray._array.array import current_device, duarray
+from duarray._array.nests import find_arrays
 from duarray._devices import transfers
 from duarray._dispatch import modules
-from duarray._dispatch.fallback import find_arrays
 from duarray._dispatch.numpy_source import REPLACEMENTS, by_numpy
 from duarray._dispatch.registry import OnHost, Trigger, any_managed, implements
 from duarray._recording import operands
@@ -19,6 +20,7 @@ from duarray._recording import operands
 def beside_operands(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function, with the arrays that it creates going to its operands' device."""
 
+    @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values())
         if any(isinstance(v, numpy.ndarray) and type(v) not in _EXACT for v in values):
@@ -53,4 +55,4 @@ class _Converter:
 
 
 _EXACT = (duarray, numpy.ndarray)
-REPLACEMENTS["_array_converter"] = _Converter
+REPLACEMENTS["_core._multiarray_umath._array_converter"] = _Converter

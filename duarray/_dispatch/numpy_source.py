@@ -7,6 +7,7 @@ reach simply takes our arrays through `__array__`: slower, but right.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -17,19 +18,19 @@ from typing import Any
 import numpy
 
 from duarray._array.array import PLAIN_DEVICE, current_device, device_of
+from duarray._array.nests import find_arrays
 from duarray._devices import transfers
 from duarray._dispatch import modules, registry, ufuncs
-from duarray._dispatch.fallback import Results, find_arrays
+from duarray._dispatch.fallback import Results
 from duarray._dispatch.registry import FUSES, VIEW, Trigger, any_managed
 from duarray._memory.devices import Device
 from duarray.backend import DeclinedError
 
-# The methods that NumPy forwards to Python functions in `numpy._core._methods`.
-METHODS = {name: f"_{name}" for name in "sum prod any all mean var std clip".split()}
-METHODS |= {"min": "_amin", "max": "_amax"}
-
 REPLACEMENTS: dict[str, Any] = {}
-"""Our own versions of NumPy's private helpers, by name, where those cannot take our arrays."""
+"""Our own versions of NumPy's private helpers, which cannot take our arrays.
+
+Each is keyed by one of the helper's paths under `numpy`.
+"""
 
 
 class _Module:
@@ -45,8 +46,11 @@ class _Module:
 
 
 def _translated(name: str, value: Any) -> Any:
-    if name in REPLACEMENTS:
-        return REPLACEMENTS[name]
+    for path, replacement in REPLACEMENTS.items():
+        if path.endswith(f".{name}"):
+            with contextlib.suppress(DeclinedError):
+                if private(path) is value:
+                    return replacement
     if isinstance(value, types.ModuleType):
         return _Module(value) if value.__name__.partition(".")[0] == "numpy" else value
     if isinstance(value, numpy.ufunc):
@@ -127,14 +131,12 @@ def _as_ours(result: Any, given: tuple[Any, ...]) -> Any:
     return Results([], devices[0] if devices else current_device.get(), given).wrapped(result)
 
 
-def compose(names: str, *, how: str = FUSES, when: Trigger = any_managed) -> None:
+def compose(
+    names: str, *, how: str = FUSES, when: Trigger = any_managed, replayed: int = 0
+) -> None:
     """Implement each of these functions by NumPy's own code."""
     for name in names.split():
         function = by_numpy(name)
         if how == VIEW:  # the only arrays that these make hold shapes, and belong on the host
             function = functools.partial(transfers.within, PLAIN_DEVICE, function)
-        registry.implements(name, how=how, when=when)(function)
-
-
-for _name, _helper in METHODS.items():
-    registry.implements(f"ndarray.{_name}")(by_numpy(f"_core._methods.{_helper}"))
+        registry.implements(name, how=how, when=when, replayed=replayed)(function)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy
 
 from duarray._array.array import described, duarray, managed
+from duarray._array.nests import find_arrays
 from duarray._dispatch import numpy_source
-from duarray._dispatch.fallback import find_arrays
 from duarray._dispatch.registry import Trigger
 from duarray._recording import operands
 from duarray._tape import library

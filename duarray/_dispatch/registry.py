@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +11,9 @@ import numpy
 
 from duarray._array import nearby
 from duarray._array.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, current_device, duarray
-from duarray._dispatch.fallback import NOT_AN_ARRAY, Results, find_arrays, run_on_host
+from duarray._array.nests import find_arrays
+from duarray._dispatch.fallback import NOT_AN_ARRAY, Results, run_on_host
+from duarray._recording.replay import Replayed
 from duarray.backend import DeclinedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,9 +24,8 @@ Quick = Callable[[Sequence[Any], Mapping[str, Any]], Any]
 FUSES, VIEW, LIBRARY, HOST = "fuses", "view", "device library", "host"
 NO_IMPLEMENTATION = "it has no device implementation"
 
-_BAD_CALL = re.compile(
-    r"\(\) (got (an unexpected|multiple|some positional)|missing \d|takes .*given)"
-)
+ALWAYS = 64  # for `replayed`
+
 _DTYPES = [numpy.dtype(char) for char in "?bBhHiIlLqQefdFD"]
 _NUMERIC_DTYPES = frozenset(map(id, _DTYPES))  # by identity: metadata does not count in `==`
 _SIMPLE = NUMBERS | {str, type, slice, range, type(None), type(...), *map(type, _DTYPES)}
@@ -75,13 +76,27 @@ def always(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def implements(
-    *names: str, how: str = FUSES, when: Trigger = any_managed, quick: Quick | None = None
+    *names: str,
+    how: str = FUSES,
+    when: Trigger = any_managed,
+    quick: Quick | None = None,
+    replayed: int = 0,
 ) -> Callable[[Function], Function]:
-    """Register a function under NumPy's names, such as "sum", "linalg.norm" or "ndarray.fill"."""
+    """Register a function under NumPy's names, such as "sum", "linalg.norm" or "ndarray.fill".
+
+    Calls with up to `replayed` positional arguments may be replayed. Given real numbers and only
+    `replay.KEYWORDS`, such a function must warn of nothing but a number that overflows.
+    """
 
     def register(function: Function) -> Function:
         for name in names:
-            IMPLEMENTATIONS[name] = Implementation(function, how, when, quick)
+            if name in IMPLEMENTATIONS:
+                raise ValueError(f"{name} already has an implementation")
+            if replayed:
+                cached = Replayed(function, replayed)
+                IMPLEMENTATIONS[name] = Implementation(cached, how, when, cached.again)
+            else:
+                IMPLEMENTATIONS[name] = Implementation(function, how, when, quick)
         return function
 
     return register
@@ -106,11 +121,20 @@ def attempt(
         if NOT_AN_ARRAY not in str(error):
             raise
         reason = "an argument is of another type"
-    except TypeError as error:
-        if not _BAD_CALL.search(str(error)):
+    except TypeError:
+        if _binds(implementation, args, kwargs):
             raise
-        reason = "its arguments are unusual"  # the call itself failed; NumPy will judge them
+        reason = "its arguments are unusual"  # nothing has run, and NumPy will judge them
     return run_on_host(numpy_function, name, args, kwargs, reason)
+
+
+def _binds(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """A wrapper that passes its arguments on names their taker in `__wrapped__`."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def dispatch(

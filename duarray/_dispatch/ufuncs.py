@@ -9,8 +9,9 @@ from typing import Any, final
 import numpy
 
 from duarray._array.array import duarray
+from duarray._array.nests import find_arrays
 from duarray._dispatch import registry
-from duarray._dispatch.fallback import find_arrays, run_on_host
+from duarray._dispatch.fallback import run_on_host
 from duarray._recording import operands, shortcuts, ufunc_calls
 from duarray._signature import Signature
 from duarray.backend import DeclinedError

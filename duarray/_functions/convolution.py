@@ -72,5 +72,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return _convolved(a, v, mode, correlates=True)
 
 
-REPLACEMENTS["compiled_interp"] = REPLACEMENTS["compiled_interp_complex"] = _interpolate
+REPLACEMENTS["lib._function_base_impl.compiled_interp"] = REPLACEMENTS[
+    "lib._function_base_impl.compiled_interp_complex"
+] = _interpolate
 compose("interp", how=LIBRARY, when=offloads(SORT_COST))

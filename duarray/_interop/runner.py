@@ -18,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._profiler.profile import profile
 
 _MAIN = ("__main__", "__mp_main__")

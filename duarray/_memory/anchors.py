@@ -14,20 +14,10 @@ from numpy.typing import NDArray
 
 from duarray import _events
 from duarray import _layout as layouts
+from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._layout import Layout, RawMemory, address_of
 from duarray._memory import streams
-from duarray._memory.buffer import (
-    OVERWRITE,
-    READ,
-    WRITE,
-    Buffer,
-    DeviceCopy,
-    Intent,
-    Keeper,
-    allocate,
-    entrusted,
-    new_buffer,
-)
+from duarray._memory.buffer import Buffer, DeviceCopy, Keeper, allocate, entrusted, new_buffer
 from duarray._memory.devices import Accelerator, Device
 from duarray.backend import DeclinedError, DeviceArray
 

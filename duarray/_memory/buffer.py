@@ -12,6 +12,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events
+from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._memory import streams
 from duarray._memory.devices import AUTO, Accelerator, Device
 
@@ -25,15 +26,8 @@ class SyncState(enum.Enum):
     SYNCED = "synced"
 
 
-class Intent(enum.Enum):
-    READ = "read"  # leaves both copies valid
-    WRITE = "write"  # invalidates the other side
-    OVERWRITE = "overwrite"  # replaces every byte, so nothing is copied first
-
-
 SyncState.__module__ = "duarray"
 UNINITIALIZED, HOST, DEVICE, SYNCED = SyncState
-READ, WRITE, OVERWRITE = Intent
 
 
 @final

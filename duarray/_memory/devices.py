@@ -8,6 +8,7 @@ import importlib
 import os
 import weakref
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, final
 
 from duarray import _events, _interrupts, _threads
@@ -25,11 +26,8 @@ _BUILT_IN = {
 _BACKEND_OF_KIND = {"cuda": "cupy"}
 
 
-def _lose(backend: Backend, cause: str) -> Exception:
-    from duarray._memory import faults  # which imports this module
-
-    return faults.lose(backend, cause)
-
+on_loss: list[Callable[[Backend, str], Exception]] = []
+"""`faults` puts its handler here, since it knows the buffers and they know this module."""
 
 services = Services(
     settings.threads,
@@ -38,7 +36,7 @@ services = Services(
     _events.warn_later,
     _events.show_source,
     _interrupts.check_for_ctrl_c,
-    lose=_lose,
+    lose=lambda backend, cause: on_loss[0](backend, cause),
 )
 
 

@@ -7,8 +7,9 @@ from collections.abc import Container
 from typing import Any, final
 
 from duarray import _events
+from duarray._intent import OVERWRITE, Intent
 from duarray._memory import devices
-from duarray._memory.buffer import DEVICE, HOST, OVERWRITE, Buffer, Intent, Keeper, entrusted
+from duarray._memory.buffer import DEVICE, HOST, Buffer, Keeper, entrusted
 from duarray._memory.devices import Accelerator
 from duarray._settings import settings
 from duarray.backend import Backend, DeviceLostError
@@ -88,5 +89,6 @@ def _wait_for_kernel(event: _events.Event) -> None:
         suspects.clear()
 
 
+devices.on_loss.append(lose)
 if settings.debug:
     _events.listeners.append(_wait_for_kernel)

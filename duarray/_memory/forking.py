@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy
 from numpy.typing import NDArray
 
+from duarray._intent import READ
 from duarray._memory import devices
-from duarray._memory.buffer import HOST, READ, Buffer, entrusted
+from duarray._memory.buffer import HOST, Buffer, entrusted
 
 _for_child: list[tuple[Buffer, NDArray[numpy.uint8]]] = []
 

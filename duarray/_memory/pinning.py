@@ -9,19 +9,9 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events, _threads
+from duarray._intent import OVERWRITE, READ, Intent
 from duarray._memory import streams
-from duarray._memory.buffer import (
-    DEVICE,
-    HOST,
-    OVERWRITE,
-    READ,
-    SYNCED,
-    Buffer,
-    DeviceCopy,
-    Intent,
-    Keeper,
-    allocate,
-)
+from duarray._memory.buffer import DEVICE, HOST, SYNCED, Buffer, DeviceCopy, Keeper, allocate
 from duarray._memory.devices import Accelerator
 from duarray.backend import Marker, Queue
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from duarray import _events
 from duarray import _layout as layouts
+from duarray._intent import READ, WRITE
 from duarray._layout import Layout, RawMemory, address_of
-from duarray._memory.buffer import HOST, READ, WRITE, Buffer, new_buffer
+from duarray._memory.buffer import HOST, Buffer, new_buffer
 from duarray._memory.devices import Device
 
 UPLOADS_BEFORE_WARNING = 3

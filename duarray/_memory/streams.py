@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import threading
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, final
 
+from duarray import _threads
 from duarray._memory.devices import Accelerator
 from duarray.backend import Marker, Queue
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 Choice = tuple[tuple[Accelerator | None, Queue], ...]
 """The queue of each device that has been given one."""
 
-lock = threading.RLock()
-"""The tape's lock. It also guards each device's choice of queue."""
 current = contextvars.ContextVar[Choice]("duarray.streams", default=())
 
 
@@ -88,7 +86,7 @@ def let_go(place: Accelerator, *, wait: bool = False) -> bool:
 @contextlib.contextmanager
 def selected(place: Accelerator, queue: Queue) -> Iterator[None]:
     """Send the device's work to `queue`."""
-    with lock:
+    with _threads.lock:
         outer, place.queue = place.queue, queue
         try:
             with queue:

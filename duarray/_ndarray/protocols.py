@@ -21,9 +21,10 @@ from duarray._array.array import (
     pin,
     wrap,
 )
+from duarray._array.nests import find_arrays
 from duarray._devices import exchange, transfers
 from duarray._dispatch import modules, ufuncs
-from duarray._dispatch.fallback import find_arrays, run_on_host
+from duarray._dispatch.fallback import run_on_host
 from duarray._layout import is_numeric
 from duarray._memory import sharing
 from duarray._ndarray import printing

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from duarray._memory.buffer import OVERWRITE
+from duarray._intent import OVERWRITE
 from duarray._picking import Picker, picker
 from duarray._planner import postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple, final
 
+from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._layout import DType
-from duarray._memory.buffer import OVERWRITE, READ, WRITE, Intent
 from duarray._picking import Picker, picker
 from duarray._planner.estimates import product_work
 from duarray._planner.lowering import Lowering

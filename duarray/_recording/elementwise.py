@@ -12,9 +12,9 @@ import numpy
 from duarray import _events
 from duarray import _layout as layouts
 from duarray._array.array import described, device_of, duarray, managed, promote_unasked
+from duarray._intent import OVERWRITE, READ, WRITE
 from duarray._layout import DType, Layout, Shape
 from duarray._memory import sharing
-from duarray._memory.buffer import OVERWRITE, READ, WRITE
 from duarray._memory.devices import AUTO, Device
 from duarray._recording import operands
 from duarray._recording.immediate import at_hand

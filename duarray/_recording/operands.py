@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from duarray import _layout as layouts
 from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, described, duarray, plain, wrap
+from duarray._array.nests import find_arrays
+from duarray._intent import READ
 from duarray._layout import DType, Shape, is_numeric
 from duarray._memory import sharing
-from duarray._memory.buffer import READ, Buffer
+from duarray._memory.buffer import Buffer
 from duarray._memory.devices import AUTO, Device
 from duarray._tape import record, tape
 from duarray._tape.library import View
@@ -35,12 +37,9 @@ def operand(value: Any) -> Any:
     if kind in PYTHON_NUMBERS or (kind is duarray and value._plain is None):
         return value
     if kind in (list, tuple, range):
-        from duarray._dispatch import (
-            fallback,  # which import this module
-            modules,  # which import this module
-        )
+        from duarray._dispatch import modules  # the one import against the layers
 
-        if kind is not range and buffers_of(fallback.find_arrays([value], [])):
+        if kind is not range and buffers_of(find_arrays([value], [])):
             return operand(modules.ours(numpy.asarray)(value))  # stacked on their own device
         value, kind = numpy.asarray(value), numpy.ndarray
     if kind is numpy.ndarray:

@@ -15,21 +15,11 @@ from typing import Any, NamedTuple, final
 import numpy
 
 from duarray._array.array import current_device, duarray, owner_of
-from duarray._dispatch import registry
 from duarray._layout import Layout
 from duarray._memory.buffer import Buffer
 from duarray._signature import Signature
 from duarray._tape import record, tape
 
-# Given real numbers and only these keywords, these warn only of a number that overflows.
-REPLAYED = (
-    "where clip roll pad outer diff amin amax mean zeros_like ones_like empty_like full_like copy "
-    "concatenate stack reshape ravel transpose swapaxes moveaxis expand_dims flip "
-    "hstack vstack column_stack tile round ptp einsum linalg.norm"
-)
-REPLAYED_METHODS = "mean clip astype copy reshape ravel flatten transpose swapaxes"
-# These may warn of what a third argument says.
-REPLAYED_WITH_AXIS = "var std ndarray.var ndarray.std"
 KEYWORDS = frozenset(["axis", "keepdims", "mode", "order", "shift"])
 MAX_RECORDINGS, MAX_ENTRIES = 4096, 48
 
@@ -110,13 +100,13 @@ def _has_overflowed(key: tuple[Any, ...], recording: Recording) -> bool:
 class Replayed:
     """`function` must depend only on its arguments' descriptions, and change none of them."""
 
-    __slots__ = ("_function", "_known", "_most_args")
+    __slots__ = ("__wrapped__", "_known", "_most_args")
 
     def __init__(self, function: Callable[..., Any], most_args: int = MAX_ENTRIES) -> None:
-        self._function, self._most_args = function, most_args
+        self.__wrapped__, self._most_args = function, most_args
         self._known: dict[tuple[Any, ...], Recording] = {}
 
-    def call(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.again(args, kwargs, learning=True)
 
     def again(self, args: Sequence[Any], kwargs: Mapping[str, Any], learning: bool = False) -> Any:
@@ -132,13 +122,13 @@ class Replayed:
                 or (KEYWORDS.issuperset(kwargs) and _describe(kwargs.values(), key, buffers))
             )
         ):
-            return self._function(*args, **kwargs) if learning else None
+            return self.__wrapped__(*args, **kwargs) if learning else None
         recording = self._known.get(tuple(key))
         if recording is None:
             return self._learn(tuple(key), buffers, args, kwargs) if learning else None
         constants, made, entries, place, layout, is_view, is_small = recording
         if is_small and not record.follows_data(buffers[0], buffers[-1]):
-            return self._function(*args, **kwargs) if learning else None
+            return self.__wrapped__(*args, **kwargs) if learning else None
         result, items = duarray(), constants + buffers
         for signature in made:
             buffer = Buffer()
@@ -157,7 +147,7 @@ class Replayed:
 
     def _learn(self, key: tuple[Any, ...], buffers: list[Buffer], args: Any, kwargs: Any) -> Any:
         mark = tape.mark()
-        result = self._function(*args, **kwargs)
+        result = self.__wrapped__(*args, **kwargs)
         entries = tape.since(mark)
         is_real = not any(type(part) is Layout and part.dtype.kind == "c" for part in key)
         if entries is not None and 0 < len(args) <= self._most_args and is_real:
@@ -167,17 +157,3 @@ class Replayed:
                     self._known.clear()
                 self._known[key] = recording
         return result
-
-
-def install() -> None:
-    methods, with_axis = (
-        [f"ndarray.{n}" for n in REPLAYED_METHODS.split()],
-        REPLAYED_WITH_AXIS.split(),
-    )
-    for name in (*REPLAYED.split(), *methods, *with_axis):
-        found = registry.IMPLEMENTATIONS.get(name)
-        if found is not None:
-            replayed = Replayed(found.function, 2 if name in with_axis else MAX_ENTRIES)
-            registry.IMPLEMENTATIONS[name] = found._replace(
-                function=replayed.call, quick=replayed.again
-            )

@@ -15,8 +15,8 @@ from duarray import _events
 from duarray import _layout as layouts
 from duarray._array.array import described, duarray, managed, plain, wrap
 from duarray._array.host_access import element
+from duarray._intent import WRITE
 from duarray._layout import Shape
-from duarray._memory.buffer import WRITE
 from duarray._memory.devices import Device
 from duarray._recording import elementwise, operands, ufunc_loops
 from duarray._recording.elementwise import BOOL, check_writeable, host_array, warn_if_complex

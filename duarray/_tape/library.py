@@ -10,9 +10,10 @@ import numpy
 
 from duarray import _events
 from duarray import _layout as layouts
+from duarray._intent import READ, WRITE
 from duarray._layout import Layout, Shape
 from duarray._memory import sharing, streams
-from duarray._memory.buffer import READ, WRITE, Buffer, DeviceCopy, evict_one, new_buffer, reserve
+from duarray._memory.buffer import Buffer, DeviceCopy, evict_one, new_buffer, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
 from duarray._tape import placement, tape
 from duarray.backend import DeclinedError, DeviceArray

@@ -10,8 +10,9 @@ from typing import Any
 import numpy
 
 from duarray import _events
+from duarray._intent import READ, WRITE
 from duarray._memory import devices, faults, sharing, streams
-from duarray._memory.buffer import READ, WRITE, Buffer, allocate, new_buffer
+from duarray._memory.buffer import Buffer, allocate, new_buffer
 from duarray._memory.devices import Accelerator
 from duarray._planner.plan import Plan
 from duarray._planner.task import Task

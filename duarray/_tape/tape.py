@@ -13,11 +13,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from duarray import _events
+from duarray import _events, _threads
+from duarray._intent import READ, Intent
 from duarray._interrupts import Hold
 from duarray._layout import Layout
-from duarray._memory import devices, forking, streams
-from duarray._memory.buffer import DEVICE, READ, UNINITIALIZED, Buffer, Intent
+from duarray._memory import devices, forking
+from duarray._memory.buffer import DEVICE, UNINITIALIZED, Buffer
 from duarray._planner.plan import Reason
 from duarray._settings import settings
 from duarray._tape import placement, unfused
@@ -37,7 +38,7 @@ It is 1 while the host is not fusing.
 """
 observations = [0]
 """How often anything has been flushed, looked at or written at once."""
-lock = streams.lock
+lock = _threads.lock
 
 
 class _Index:

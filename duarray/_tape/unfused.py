@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy
 
-from duarray._memory.buffer import OVERWRITE, READ, WRITE, Buffer
+from duarray._intent import OVERWRITE, READ, WRITE
+from duarray._memory.buffer import Buffer
 from duarray._signature import EMPTY, MAP, REDUCE
 from duarray._tape import placement
 from duarray._tape.structure import Entry

@@ -11,9 +11,9 @@ from typing import Any
 import numpy
 
 from duarray._array.array import current_device, duarray, wrap
+from duarray._array.nests import find_arrays
 from duarray._devices import transfers
 from duarray._dispatch import modules
-from duarray._dispatch.fallback import find_arrays
 from duarray._memory.devices import AUTO, CPU, Device, started
 from duarray._recording import operands
 from duarray._tape import tape

@@ -9,6 +9,7 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray.array_api import _departures, _results, fft, linalg
 from duarray.array_api._inspection import Info as __array_namespace_info__  # noqa: N813
 

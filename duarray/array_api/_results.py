@@ -10,8 +10,8 @@ from typing import Any
 import numpy
 
 from duarray._array.array import current_device, duarray
+from duarray._array.nests import find_arrays
 from duarray._dispatch import modules, ufuncs, wrappers
-from duarray._dispatch.fallback import find_arrays
 from duarray._recording import operands, zero_d
 
 # With their axes kept these stay deferred, where a scalar would have to wait for the device.

@@ -2,6 +2,7 @@
 
 import numpy.polynomial as _real
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._dispatch import modules as _mirror
 
 _mirror.populate(globals(), _real)

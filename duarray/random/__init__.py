@@ -2,6 +2,7 @@
 
 import numpy.random as _random
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._dispatch import modules as _mirror
 from duarray._functions.random import generators as _generators
 

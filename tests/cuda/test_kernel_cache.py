@@ -220,7 +220,8 @@ def test_a_second_process_generates_the_same_source_and_compiles_nothing():
     code = """
         import duarray as np
         from duarray._memory.devices import services
-        from duarray_cupy import _compiler, _source
+        from duarray_cupy import _compiler
+        from duarray_cupy._codegen import source as _source
         from duarray_numpy import SimBackend
 
         def prepare(self, device, kernel, prepare=SimBackend.prepare):

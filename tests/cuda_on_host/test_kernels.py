@@ -4,10 +4,10 @@ import random
 
 import numpy
 import pytest
-import test_moving_views
 
 import duarray
 import loops
+import moving_views
 import programs
 import rows_and_columns
 from cuda_on_host.backend import CudaOnHost, why_unavailable
@@ -110,6 +110,6 @@ def test_a_kernel_waits_for_a_prefetch():
     assert (x + 1).tolist() == list(range(1, 25))
 
 
-@pytest.mark.parametrize("program", test_moving_views.PLANNED_ONCE)
+@pytest.mark.parametrize("program", moving_views.PLANNED_ONCE)
 def test_shifted_launches(program):
     check(lambda np: program(np, 67))

@@ -5,7 +5,8 @@ import pytest
 
 import duarray as np
 from duarray import SyncState
-from duarray._memory.buffer import OVERWRITE, READ, WRITE, new_buffer
+from duarray._intent import OVERWRITE, READ, WRITE
+from duarray._memory.buffer import new_buffer
 from duarray._tape import placement
 
 UNINITIALIZED, HOST, DEVICE, SYNCED = SyncState

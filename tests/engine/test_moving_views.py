@@ -1,80 +1,12 @@
 """Loops that move through an array are planned once, wherever their views start."""
 
-import numpy
 import pytest
 
 import duarray
 from duarray._tape import structure
 from duarray_numpy import NumpyBackend
+from moving_views import ALL, PLANNED_ONCE, start
 from oracle import check
-
-TURNS = 24
-
-
-def start(np, shape, dtype="f8"):
-    return np.array(numpy.random.default_rng(0).integers(0, 9, shape).astype(dtype))
-
-
-def each_turn(np):
-    for t in range(TURNS):
-        yield t
-        if np is duarray:
-            np.synchronize()
-
-
-def history(np, width):
-    u, kept = start(np, width), start(np, (TURNS, width))
-    for t in each_turn(np):
-        u = u * 0.5 + 1
-        kept[t] = u
-    return kept
-
-
-def marching(np, width):
-    u = start(np, (TURNS + 1, width))
-    for t in each_turn(np):
-        u[t + 1, 1:-1] = u[t, 2:] - u[t, :-2]
-    return u
-
-
-def by_columns(np, width):
-    paths = start(np, (width, TURNS + 1))
-    for t in each_turn(np):
-        paths[:, t + 1] += paths[:, t]
-    return paths
-
-
-def shuffled_batches(np, width):
-    x, total = start(np, (TURNS * 3, width)), start(np, (3, width))
-    for t in each_turn(np):
-        first = 3 * (t * 7 % TURNS)
-        total += x[first : first + 3] * x[:3]
-    return total
-
-
-def overlapping(np, width):
-    x = start(np, TURNS * 4 + 4 * width)
-    for t in each_turn(np):
-        x[4 * t + 1 :][:width] = x[4 * t :][:width] + 1
-    return x
-
-
-def products(np, width):
-    x, out = start(np, (TURNS, 4, width)), start(np, (TURNS, 4, 4))
-    for t in each_turn(np):
-        out[t] = x[t] @ x[-1 - t].T
-    return out
-
-
-def gathers(np, width):
-    x, order = start(np, (TURNS, width)), start(np, (TURNS, width), "i8")
-    for t in each_turn(np):
-        x[t] = x[-1 - t][::-1][order[t]]
-    return x
-
-
-PLANNED_ONCE = [history, marching, by_columns, shuffled_batches, overlapping]
-ALL = [*PLANNED_ONCE, products, gathers]
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +28,7 @@ def test_a_backend_that_cannot_shift_gets_each_kernel_where_it_lies(backend, pro
 
 
 @pytest.mark.parametrize("program", PLANNED_ONCE)
-def test_later_turns_need_no_plan(device, program, monkeypatch):
+def test_later_iterations_need_no_plan(device, program, monkeypatch):
     made, plan = [], structure.plan
     monkeypatch.setattr(structure, "plan", lambda *args: made.append(args) or plan(*args))
     program(duarray, 64)

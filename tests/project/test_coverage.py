@@ -5,7 +5,8 @@ import pytest
 from oracle import ROOT, run_python
 
 CONFTEST = """
-from duarray._namespace.registry import IMPLEMENTATIONS
+import duarray._namespace
+from duarray._dispatch.registry import IMPLEMENTATIONS
 for name in set(IMPLEMENTATIONS) - {"ndarray.conj", "ndarray.conjugate"}:
     del IMPLEMENTATIONS[name]
 """

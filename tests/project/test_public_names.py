@@ -1,6 +1,6 @@
 """Our own names and signatures are frozen: programs written against them must keep working.
 
-To add one, run `python tests/project/test_public_names.py` and commit the new lines. Change no old one.
+To add one, run this file as a script and commit the new lines. Change no old one.
 """
 
 import enum

@@ -14,6 +14,7 @@ missing = []
 
 def _registry():
     # Not imported at the top: conftest.py must set its variables before duarray reads them.
+    import duarray._namespace  # noqa: F401 - it fills the registry
     from duarray._dispatch import registry
 
     return registry

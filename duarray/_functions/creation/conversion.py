@@ -9,7 +9,7 @@ import numpy
 from duarray import _layout as layouts
 from duarray._array.array import device_of, duarray
 from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.registry import VIEW, OnHost, implements
+from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._functions.creation.filled import ORDERS, blank
 from duarray._layout import is_numeric
 from duarray._memory.devices import Device
@@ -27,7 +27,7 @@ def copy_to(array: duarray, dtype: Any, order: Any, device: Device) -> duarray:
     return elementwise.convert(array, dtype, order, device)
 
 
-@implements("ndarray.copy")
+@implements("ndarray.copy", replayed=ALWAYS)
 def copy(array: Any, order: Any = "C") -> Any:
     return copy_to(array, array.dtype, order, device_of(array))
 
@@ -39,7 +39,7 @@ def _has_order(array: Any, order: Any) -> bool:
     )
 
 
-@implements("ndarray.astype")
+@implements("ndarray.astype", replayed=ALWAYS)
 def astype(
     array: Any,
     dtype: Any,
@@ -133,4 +133,12 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
     return _converted(a, dtype, "F", None, 1)
 
 
-compose("copy astype")
+@implements("from_dlpack", how=VIEW)
+def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Any:
+    if type(x) is not duarray:
+        raise OnHost
+    return x.copy("K") if copy else x.view()
+
+
+compose("astype")
+compose("copy", replayed=ALWAYS)

@@ -12,7 +12,7 @@ import numpy
 from duarray import _layout as layouts
 from duarray._array.array import MIN_SIZE, current_device, duarray, managed, wrap
 from duarray._dispatch.fallback import run_on_host
-from duarray._dispatch.registry import OnHost, always, implements
+from duarray._dispatch.registry import ALWAYS, OnHost, always, implements
 from duarray._functions.creation.stores import copyto
 from duarray._layout import Layout, Shape, is_numeric
 from duarray._memory.devices import Device
@@ -124,7 +124,7 @@ def _filled_like(fill: int | None) -> Callable[..., Any]:
 
 for _name, _fill in (("empty", None), ("zeros", 0), ("ones", 1)):
     implements(_name, when=always)(_filled(_fill))
-    implements(f"{_name}_like", when=always)(_filled_like(_fill))
+    implements(f"{_name}_like", when=always, replayed=ALWAYS)(_filled_like(_fill))
 
 
 @implements("full", when=always)
@@ -135,7 +135,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> An
     return _new(shape, dtype, _in_order(order), (fill_value,))
 
 
-@implements("full_like", when=always)
+@implements("full_like", when=always, replayed=ALWAYS)
 def full_like(
     a: Any,
     fill_value: Any,

@@ -115,9 +115,8 @@ def _fill(view: Any, mask: Index, value: Any) -> None:
     """`view[mask] = value` as a predicate, which fuses."""
     arrays = [mask.array, value]
     if mask.array.size < view.size:
-        device_library.offload_device(
-            view.size, arrays, view
-        )  # NumPy would touch only the picked rows
+        # NumPy would touch only the picked rows.
+        device_library.offload_device(view.size, arrays, view)
     device = operands.common_device(operands.buffers_of([view, *arrays]))
     if not operands.is_deferred(view.size, device, arrays, view):
         raise OnHost

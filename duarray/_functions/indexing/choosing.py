@@ -13,7 +13,7 @@ from duarray._array.array import duarray
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_creation import compose_creating
 from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.registry import OnHost, any_managed, implements, may_grow
+from duarray._dispatch.registry import ALWAYS, OnHost, any_managed, implements, may_grow
 from duarray._functions.indexing import bounds, nonzero, taking
 from duarray._recording import elementwise, operands
 from duarray._recording.elementwise import BOOL
@@ -28,7 +28,7 @@ def _may_be_large(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return (may_grow if len(shapes) > 1 else any_managed)(args, kwargs)
 
 
-@implements("where", when=_may_be_large)
+@implements("where", when=_may_be_large, replayed=ALWAYS)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return nonzero.nonzero(condition)
@@ -75,5 +75,5 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     return taking.delivered(result, out)
 
 
-compose("clip")
+compose("clip", replayed=ALWAYS)
 compose_creating("select piecewise")

@@ -18,7 +18,7 @@ import numpy
 from duarray import _layout as layouts
 from duarray._array.array import MIN_SIZE, duarray, view_of
 from duarray._dispatch import numpy_source, registry, ufuncs
-from duarray._dispatch.registry import LIBRARY, VIEW, OnHost
+from duarray._dispatch.registry import ALWAYS, LIBRARY, VIEW, OnHost
 from duarray._dispatch.results import arranged, check_out, delivered, layout_of
 from duarray._functions.linalg.strategies import accumulator, is_worth_fusing, sum_of_products
 from duarray._layout import DType, Layout, Shape, is_numeric
@@ -230,6 +230,6 @@ def _unoptimized(*args: Any, **kwargs: Any) -> Any:
     return registry.attempt(_einsum, numpy.einsum, "einsum", args, kwargs)
 
 
-numpy_source.REPLACEMENTS["c_einsum"] = _unoptimized
-numpy_source.compose("einsum", how=LIBRARY, when=_is_large)
+numpy_source.REPLACEMENTS["_core.multiarray.c_einsum"] = _unoptimized
+numpy_source.compose("einsum", how=LIBRARY, when=_is_large, replayed=ALWAYS)
 numpy_source.compose("einsum_path", how=VIEW)

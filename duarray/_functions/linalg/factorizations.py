@@ -16,7 +16,7 @@ from duarray._array.array import MIN_SIZE, wrap
 from duarray._dispatch import device_library
 from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.numpy_source import by_numpy, compose
-from duarray._dispatch.registry import LIBRARY, VIEW, OnHost, implements
+from duarray._dispatch.registry import ALWAYS, LIBRARY, VIEW, OnHost, implements
 from duarray._dispatch.results import arranged, delivered, layout_of, stacked_like
 from duarray._functions.linalg.strategies import quick_total
 from duarray._memory.devices import AUTO
@@ -168,7 +168,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 _norm_by_numpy = by_numpy("linalg.norm")
 
 
-@implements("linalg.norm")
+@implements("linalg.norm", replayed=ALWAYS)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     if ord is None is axis and keepdims is False:
         total = quick_total(x, x, any_rank=True)

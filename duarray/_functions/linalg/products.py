@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from duarray._array.array import MIN_SIZE, duarray, wrap
 from duarray._dispatch import modules, ufuncs
 from duarray._dispatch.numpy_source import by_numpy, compose
-from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
+from duarray._dispatch.registry import ALWAYS, LIBRARY, OnHost, implements, may_grow
 from duarray._dispatch.results import arranged, check_out, delivered, stacked_like
 from duarray._functions.linalg.strategies import (
     by_library,
@@ -73,7 +73,7 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     total = math.prod(batch) * terms
     if a.ndim + b.ndim == 3 and a.dtype == b.dtype and fuses_with_vector(a if a.ndim > 1 else b):
         if operands.is_deferred(total, operands.common_device(operands.buffers_of([a, b])), [a, b]):
-            return matrix_and_vector.call(a, b)
+            return matrix_and_vector(a, b)
     is_light = terms <= MAX_FUSED_TERMS or _is_one_pass_on_device(a, b, total)
     if (
         batch
@@ -264,7 +264,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 _outer_by_numpy = by_numpy("outer")
 
 
-@implements("outer", when=may_grow)
+@implements("outer", when=may_grow, replayed=ALWAYS)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     if out is None and {type(a), type(b)} == {duarray} and a.ndim == b.ndim == 1:
         return ufuncs.ours(numpy.multiply)(a[:, None], b[None])  # NumPy's code copies a column
@@ -273,5 +273,5 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
 
 compose("kron linalg.outer", when=may_grow)
 compose("cross linalg.cross linalg.vecdot")
-compose("tensordot linalg.tensordot linalg.matmul", how=LIBRARY, when=is_large_product)
+compose("linalg.tensordot linalg.matmul", how=LIBRARY, when=is_large_product)
 compose("linalg.multi_dot linalg.matrix_power cov corrcoef", how=LIBRARY)

@@ -105,7 +105,7 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
         return None
     total = _recorded_total.again((a, b), {})
     if total is None and record.error_modes().deferrable:
-        total = _recorded_total.call(a, b)
+        total = _recorded_total(a, b)
     return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
 
 
@@ -157,7 +157,7 @@ def _deferred_product(a: duarray, b: duarray) -> Any:
         and _device_finds_products(buffers)
         and operands.is_deferred(terms, operands.common_device(buffers), [a, b])
     ):
-        return _recorded_product.call(a, b)
+        return _recorded_product(a, b)
     return None
 
 

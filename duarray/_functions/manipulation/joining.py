@@ -14,7 +14,7 @@ from duarray._array.array import duarray
 from duarray._dispatch import modules
 from duarray._dispatch.numpy_creation import compose_creating
 from duarray._dispatch.numpy_source import REPLACEMENTS, by_numpy, compose
-from duarray._dispatch.registry import OnHost, implements
+from duarray._dispatch.registry import ALWAYS, OnHost, implements
 from duarray._functions.creation import filled, stores
 from duarray._layout import Layout
 from duarray._memory.buffer import Buffer
@@ -73,7 +73,7 @@ def _joined_order(arrays: Sequence[Any]) -> list[int]:
     return order
 
 
-@implements("concatenate")
+@implements("concatenate", replayed=ALWAYS)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -125,6 +125,8 @@ _by_brackets = by_numpy("lib._index_tricks_impl.AxisConcatenator.__getitem__")
 implements("r_")(lambda key: _by_brackets(numpy.r_, key))
 implements("c_")(lambda key: _by_brackets(numpy.c_, key))
 
-REPLACEMENTS["_concatenate"] = modules.ours(numpy.concatenate)  # `block` skips the public name
-compose("stack vstack hstack dstack column_stack append diff")
+# `block` skips the public name.
+REPLACEMENTS["_core.shape_base._concatenate"] = modules.ours(numpy.concatenate)
+compose("dstack append")
+compose("stack vstack hstack column_stack diff", replayed=ALWAYS)
 compose_creating("block delete insert")

@@ -12,7 +12,7 @@ from duarray._array import host_access
 from duarray._array.array import duarray
 from duarray._dispatch.numpy_creation import beside_operands
 from duarray._dispatch.numpy_source import REPLACEMENTS, by_numpy, private
-from duarray._dispatch.registry import OnHost, implements
+from duarray._dispatch.registry import ALWAYS, OnHost, implements
 from duarray._functions.creation import filled
 from duarray._functions.manipulation import joining
 from duarray._functions.manipulation.joining import stretch
@@ -39,10 +39,10 @@ def _as_pairs(value: Any, ndim: int, as_index: bool = False) -> Any:
     return private("lib._arraypad_impl._as_pairs")(real, ndim, as_index)
 
 
-REPLACEMENTS["_as_pairs"] = _as_pairs
+REPLACEMENTS["lib._arraypad_impl._as_pairs"] = _as_pairs
 
 
-@implements("pad")
+@implements("pad", replayed=ALWAYS)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     if callable(mode):
         raise DeclinedError("the mode is a function of single rows")

@@ -17,7 +17,7 @@ from duarray._array.array import device_of, duarray, managed, view_of
 from duarray._devices import transfers
 from duarray._dispatch import device_library, modules, ufuncs
 from duarray._dispatch.fallback import run_on_host
-from duarray._dispatch.registry import VIEW, OnHost, implements
+from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._functions.creation import filled
 from duarray._functions.indexing import bounds, gather, taking
 from duarray._functions.manipulation import joining
@@ -53,7 +53,7 @@ def _paired(shift: Any, axis: Any, ndim: int) -> tuple[tuple[int, ...], tuple[in
     return tuple([step for step, _ in numbers]), tuple([number for _, number in numbers])
 
 
-@implements("roll")
+@implements("roll", replayed=ALWAYS)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if type(a) is not duarray or a._plain is not None:
         raise OnHost
@@ -99,7 +99,7 @@ def _may_be_many(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return filled.is_large(args[0].size * math.prod(counts), device_of(args[0]))
 
 
-@implements("tile", when=_may_be_many)
+@implements("tile", when=_may_be_many, replayed=ALWAYS)
 def tile(A: Any, reps: Any) -> Any:  # noqa: N803
     a, copies = operands.array_operand(A), filled.as_shape(reps)
     if all(count == 1 for count in copies):

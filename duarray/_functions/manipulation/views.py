@@ -12,7 +12,7 @@ import numpy
 from duarray import _layout as layouts
 from duarray._array.array import duarray, stand_in, view_of
 from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.registry import VIEW, OnHost, implements
+from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._layout import Layout
 from duarray._recording import operands
 
@@ -49,12 +49,12 @@ def _by_method(array: Any, method: str, *args: Any, **kwargs: Any) -> duarray:
 
 
 for _method in ("transpose", "swapaxes", "squeeze", "diagonal"):
-    implements(f"ndarray.{_method}", how=VIEW)(
+    implements(f"ndarray.{_method}", how=VIEW, replayed=ALWAYS)(
         lambda array, *args, _name=_method, **kwargs: _by_method(array, _name, *args, **kwargs)
     )
 
 
-@implements("ndarray.reshape", how=VIEW)
+@implements("ndarray.reshape", how=VIEW, replayed=ALWAYS)
 def reshape(array: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
     layout, wanted = _managed(array)._layout, tuple(map(_plain_argument, shape))
     if order not in ("C", "F", "A") or not (copy is None or type(copy) is bool):
@@ -85,7 +85,7 @@ def _flat(array: Any, order: Any) -> Any:
     return view_of(array, layout.transposed(layouts.copy_order(layout, order or "C")))
 
 
-@implements("ndarray.flatten")
+@implements("ndarray.flatten", replayed=ALWAYS)
 def flatten(array: Any, order: Any = "C") -> Any:
     copy = _flat(array, order).copy()
     flat = copy.reshape(-1)
@@ -93,7 +93,7 @@ def flatten(array: Any, order: Any = "C") -> Any:
     return flat
 
 
-@implements("ndarray.ravel", how=VIEW)
+@implements("ndarray.ravel", how=VIEW, replayed=ALWAYS)
 def ravel(array: Any, order: Any = "C") -> Any:
     arranged = _flat(array, order)
     if not arranged._layout.is_contiguous("C"):
@@ -191,8 +191,13 @@ for _name in (
 
 
 compose(
-    "reshape ravel transpose matrix_transpose swapaxes squeeze diagonal real imag moveaxis "
-    "rollaxis expand_dims atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 split "
-    "array_split hsplit vsplit dsplit unstack lib.stride_tricks.sliding_window_view",
+    "matrix_transpose squeeze diagonal real imag rollaxis atleast_1d atleast_2d atleast_3d "
+    "fliplr flipud rot90 split array_split hsplit vsplit dsplit unstack",
     how=VIEW,
+)
+compose(
+    "reshape ravel transpose swapaxes moveaxis expand_dims flip "
+    "lib.stride_tricks.sliding_window_view",
+    how=VIEW,
+    replayed=ALWAYS,
 )

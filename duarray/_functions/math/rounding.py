@@ -9,8 +9,8 @@ import numpy
 
 from duarray._dispatch import ufuncs
 from duarray._dispatch.numpy_creation import compose_creating
-from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.registry import OnHost, implements
+from duarray._dispatch.numpy_source import by_numpy, compose
+from duarray._dispatch.registry import ALWAYS, OnHost, implements
 from duarray._functions.indexing import taking
 from duarray._recording import operands
 from duarray.backend import DeclinedError
@@ -35,7 +35,7 @@ def _rounded(a: Any, decimals: int) -> Any:
     return rint(a * scale) / scale if decimals > 0 else rint(a / scale) * scale
 
 
-@implements("round", "around", "ndarray.round")
+@implements("round", "around", "ndarray.round", replayed=ALWAYS)
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = operands.array_operand(a), operator.index(decimals)
     device = operands.common_device(operands.buffers_of([a, out]))
@@ -64,3 +64,4 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 compose("nan_to_num angle real_if_close isposinf isneginf sinc polyval isreal")
 compose_creating("iscomplex")
+implements("ndarray.clip", replayed=ALWAYS)(by_numpy("_core._methods._clip"))

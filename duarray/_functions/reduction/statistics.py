@@ -10,9 +10,9 @@ import numpy
 
 from duarray import _events
 from duarray._array.array import duarray
-from duarray._dispatch.numpy_source import METHODS, by_numpy, compose
+from duarray._dispatch.numpy_source import by_numpy, compose
 from duarray._dispatch.offloading import np
-from duarray._dispatch.registry import implements
+from duarray._dispatch.registry import ALWAYS, implements
 from duarray._functions.reduction import reductions
 from duarray._functions.reduction.reductions import NO_VALUE
 from duarray._recording import replay
@@ -28,6 +28,7 @@ MAX_EXACT_COUNT = 1 << 24  # dividing by this in float32 gives what NumPy gets t
 def _with_short_path(short: Reducer, general: Callable[..., Any]) -> Callable[..., Any]:
     """`short` takes the calls with one managed array and only `axis` and `keepdims`."""
 
+    @functools.wraps(general)
     def call(a: Any, axis: Any = None, *rest: Any, **options: Any) -> Any:
         keepdims = options.get("keepdims", False)
         is_usual = not rest and len(options) == ("keepdims" in options) and type(keepdims) is bool
@@ -81,9 +82,13 @@ _SHORT_PATHS = {
     "mean": _mean,
 }
 for _name, _short in _SHORT_PATHS.items():
-    _method = by_numpy(f"_core._methods.{METHODS[_name]}")
-    implements(f"ndarray.{_name}")(_with_short_path(_short, _method))
-    implements(_name)(_with_short_path(_short, by_numpy(_name)))
+    _method = by_numpy(f"_core._methods._{'a' * (_name in ('min', 'max'))}{_name}")
+    _replayed = ALWAYS if _name == "mean" else 0
+    implements(f"ndarray.{_name}", replayed=_replayed)(_with_short_path(_short, _method))
+    implements(_name, replayed=_replayed)(_with_short_path(_short, by_numpy(_name)))
+
+for _name in ("var", "std"):  # they may warn of what a third argument says
+    implements(f"ndarray.{_name}", replayed=2)(by_numpy(f"_core._methods._{_name}"))
 
 for _op in (ARGMIN, ARGMAX):
     _general = functools.partial(reductions.position, _op)
@@ -121,4 +126,6 @@ def nanvar(*args: Any, where: Any = NO_VALUE, **options: Any) -> Any:
     return _nanvar(*args, where=True if where is NO_VALUE else where, **options)
 
 
-compose("amin amax var std ptp average nansum nanprod nanmean nanstd nanargmin nanargmax")
+compose("average nansum nanprod nanmean nanstd nanargmin nanargmax")
+compose("amin amax ptp", replayed=ALWAYS)
+compose("var std", replayed=2)

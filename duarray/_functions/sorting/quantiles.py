@@ -164,12 +164,12 @@ def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool 
     return _delivered(_laid_out_like(a, axis, middle[..., 0]), out)
 
 
-REPLACEMENTS.update(
-    _median=_median,
-    _nanmedian=_nanmedian,
-    _quantile_ureduce_func=_quantile_function(skips_nans=False),
-    _nanquantile_ureduce_func=_quantile_function(skips_nans=True),
-)
+REPLACEMENTS |= {
+    "lib._function_base_impl._median": _median,
+    "lib._nanfunctions_impl._nanmedian": _nanmedian,
+    "lib._function_base_impl._quantile_ureduce_func": _quantile_function(skips_nans=False),
+    "lib._nanfunctions_impl._nanquantile_ureduce_func": _quantile_function(skips_nans=True),
+}
 compose(
     "median quantile percentile nanmedian nanquantile nanpercentile",
     how=LIBRARY,

@@ -103,7 +103,9 @@ def isin(
 
 
 # `setdiff1d` calls this, by one name or the other.
-REPLACEMENTS["_isin"] = REPLACEMENTS["_in1d"] = lambda *args, **options: np.isin(*args, **options)
+REPLACEMENTS["lib._arraysetops_impl._isin"] = REPLACEMENTS["lib._arraysetops_impl._in1d"] = (
+    lambda *args, **options: np.isin(*args, **options)
+)
 compose(
     "unique_all unique_counts unique_inverse unique_values intersect1d setxor1d union1d setdiff1d",
     how=LIBRARY,

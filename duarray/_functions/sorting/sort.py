@@ -193,5 +193,5 @@ def _monotonicity(bins: Any) -> int:
     return int(private("_core.multiarray._monotonicity")(host_access.values(bins)))
 
 
-REPLACEMENTS["_monotonicity"] = _monotonicity
+REPLACEMENTS["_core.multiarray._monotonicity"] = _monotonicity
 compose("sort argsort partition argpartition digitize sort_complex", how=LIBRARY, when=SORTS)

@@ -10,6 +10,7 @@ import numpy
 from dask.array import dispatch, register_chunk_type
 from dask.array.backends import ArrayBackendEntrypoint, array_creation_dispatch
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._array.array import duarray
 from duarray._devices.transfers import asnumpy
 from duarray._dispatch.offloading import np

@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 from distributed.protocol import dask_deserialize, dask_serialize
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._array.array import (
     MIN_SIZE,
     PLAIN_DEVICE,

@@ -7,6 +7,7 @@ from typing import Any
 from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
+from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._array.array import device_of, duarray, export
 from duarray._tape import tape
 

@@ -1,6 +1,6 @@
-"""Windows and contractions, the two halves of a convolution, with their shape arithmetic cached.
+"""`tensordot`, with its shape arithmetic cached.
 
-NumPy's own code for them spends longer on checking axes than a GPU spends on a layer of a network.
+NumPy's own code for it spends longer on checking axes than a GPU spends on a layer of a network.
 It still takes any call that is not of the usual kind, and has the errors.
 """
 
@@ -12,9 +12,10 @@ import math
 from typing import Any
 
 from duarray._array.array import duarray, view_of
+from duarray._dispatch.numpy_source import by_numpy
 from duarray._dispatch.offloading import np
-from duarray._dispatch.registry import IMPLEMENTATIONS
-from duarray._functions.linalg import products  # noqa: F401 - they register the general versions
+from duarray._dispatch.registry import LIBRARY, implements
+from duarray._functions.linalg import products
 from duarray._functions.manipulation import views
 from duarray._layout import Layout, Shape
 
@@ -22,10 +23,7 @@ MAX_REMEMBERED = 4096
 
 Matrix = tuple[Shape, Shape]  # an order of axes, and the shape that they are then merged into
 
-_WINDOWS = "lib.stride_tricks.sliding_window_view"
-_general_windows = IMPLEMENTATIONS[_WINDOWS]
-_general_tensordot = IMPLEMENTATIONS["tensordot"]
-_windows: dict[tuple[Any, ...], Layout] = {}
+_general_tensordot = by_numpy("tensordot")
 
 
 def _integers(value: Any) -> Any:
@@ -35,21 +33,6 @@ def _integers(value: Any) -> Any:
     if type(value) not in (tuple, list):
         raise TypeError
     return tuple([item if type(item) is int else _integers(item) for item in value])
-
-
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, **options: Any) -> Any:
-    key = None
-    if type(x) is duarray and x._plain is None and not options:
-        with contextlib.suppress(TypeError):
-            key = x._layout, _integers(window_shape), None if axis is None else _integers(axis)
-    if key is not None and (layout := _windows.get(key)) is not None:
-        return view_of(x, layout)
-    view = _general_windows.function(x, window_shape, axis, **options)
-    if key is not None and view._plain is None and view._buffer is x._buffer:
-        if len(_windows) >= MAX_REMEMBERED:
-            _windows.clear()
-        _windows[key] = view._layout
-    return view
 
 
 def _summed_axes(axes: Any, shape: Shape) -> list[int] | None:
@@ -102,15 +85,12 @@ def _reshaped(array: Any, shape: Shape) -> Any:
     return _rearranged(array, tuple(range(array.ndim)), shape)
 
 
+@implements("tensordot", how=LIBRARY, when=products.is_large_product)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     plan = None
     if type(a) is duarray is type(b):
         with contextlib.suppress(TypeError):
             plan = _contraction(a.shape, b.shape, _integers(axes))
     if plan is None:
-        return _general_tensordot.function(a, b, axes)
+        return _general_tensordot(a, b, axes)
     return _reshaped(np.dot(_rearranged(a, *plan[0]), _rearranged(b, *plan[1])), plan[2])
-
-
-IMPLEMENTATIONS[_WINDOWS] = _general_windows._replace(function=sliding_window_view)
-IMPLEMENTATIONS["tensordot"] = _general_tensordot._replace(function=tensordot)
