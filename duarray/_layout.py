@@ -14,7 +14,7 @@ Shape = tuple[int, ...]
 
 MAX_INTERNED = 65_536
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
-_GHOST_ADDRESS = 1 << 12
+_UNMAPPED_ADDRESS = 1 << 12
 _OVERLAP_EFFORT = 200
 
 
@@ -200,13 +200,15 @@ def address_of(array: NDArray[Any]) -> int:
     return address
 
 
-_NOWHERE = numpy.asarray(RawMemory(_GHOST_ADDRESS, 1 << 60)).view(_Nowhere)
+_NOWHERE = numpy.asarray(RawMemory(_UNMAPPED_ADDRESS, 1 << 60)).view(_Nowhere)
 
 
-def _ghost(layout: Layout) -> NDArray[Any]:
-    ghost = _Nowhere(layout.shape, layout.dtype, _NOWHERE, max(layout.offset, 0), layout.strides)
-    ghost.flags.writeable = layout.writeable
-    return ghost
+def _memoryless(layout: Layout) -> NDArray[Any]:
+    memoryless = _Nowhere(
+        layout.shape, layout.dtype, _NOWHERE, max(layout.offset, 0), layout.strides
+    )
+    memoryless.flags.writeable = layout.writeable
+    return memoryless
 
 
 def derive(layout: Layout, make_view: Callable[[Any], Any]) -> Layout | None:
@@ -214,10 +216,10 @@ def derive(layout: Layout, make_view: Callable[[Any], Any]) -> Layout | None:
 
     `make_view` must never read or copy elements. None means that kernels cannot address the view.
     """
-    view = make_view(_ghost(layout))
+    view = make_view(_memoryless(layout))
     if not is_numeric(view.dtype):
         return None
-    offset = address_of(view) - _GHOST_ADDRESS
+    offset = address_of(view) - _UNMAPPED_ADDRESS
     derived = make(
         view.dtype, view.shape, view.strides, offset, layout.capacity, view.flags.writeable
     )
@@ -228,7 +230,7 @@ def ask_about_pair(
     question: Callable[..., bool], first: Layout, second: Layout, *args: Any, **kwargs: Any
 ) -> bool:
     """Put `shares_memory` or `may_share_memory` to two views of one buffer."""
-    return question(_ghost(first), _ghost(second), *args, **kwargs)
+    return question(_memoryless(first), _memoryless(second), *args, **kwargs)
 
 
 def overlap(first: Layout, second: Layout) -> bool:

@@ -22,12 +22,12 @@ class Kind(enum.Enum):
     GATHER = "gather"  # detail: (extent, byte stride) for each index operand after the source
     POSITION = "position"  # detail: the stride of the count along each axis
     EMPTY = "empty"
-    WINDOW = "window"  # made by the planner; detail: (start, stop) on each axis
+    MASKED_STORE = "masked store"  # made by the planner; detail: (start, stop) on each axis
 
     __hash__ = object.__hash__  # Enum's own is written in Python
 
 
-MAP, REDUCE, PRODUCT, GATHER, POSITION, EMPTY, WINDOW = Kind
+MAP, REDUCE, PRODUCT, GATHER, POSITION, EMPTY, MASKED_STORE = Kind
 
 
 class Work(NamedTuple):

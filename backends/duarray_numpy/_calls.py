@@ -15,7 +15,7 @@ Array = NDArray[Any]
 Call = Callable[..., Any]
 
 DOT_BLOCK = 4096
-MIN_BLOCKS = 512  # NumPy keeps the interpreter lock through a loop of fewer turns
+MIN_BLOCKS = 512  # NumPy keeps the interpreter lock through a loop of fewer iterations
 LONG_ROW = 512  # NumPy's own sums are slow over a last axis shorter than this
 
 

@@ -44,7 +44,7 @@ class TiledKernel:
         self.services = services
         self._tiling = Tiling(kernel, services.threads)
         self.buffer_size = self._tiling.buffer_size
-        self._windows = [(n, s) for n, s in enumerate(kernel.steps) if type(s) is Window]
+        self._masks = [(n, s) for n, s in enumerate(kernel.steps) if type(s) is Window]
         boxes = {key: box for box, key in self._tiling.tiles()}
         self._programs = {key: self._program(box) for key, box in boxes.items()}
         self._last_program: Program | None = None
@@ -74,11 +74,9 @@ class TiledKernel:
             self._finish(partials, memories, scalars)
 
     def _program(self, box: Box, given: Mapping[int, Load] | None = None) -> Program:
-        windows = {number: _clip(step, box) for number, step in self._windows}
+        masks = {number: _clip(step, box) for number, step in self._masks}
         partial = self._tiling.split and given is None
-        return Program(
-            self.kernel, self._tiling.order, box[1], windows, partial=partial, given=given
-        )
+        return Program(self.kernel, self._tiling.order, box[1], masks, partial=partial, given=given)
 
     def _finish(self, partials: Partials, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
         """Combine the tiles' shares of each sweep in a fixed order, then do what follows them."""
@@ -111,10 +109,10 @@ class TiledKernel:
         worker.run(iter([(everything, None)]), {None: program}, None)
 
 
-def _clip(window: Window, box: Box) -> Region | None:
+def _clip(masked: Window, box: Box) -> Region | None:
     origin, extents = box
     region = [(0, extent) for extent in extents]
-    for axis, start, stop in window.bounds:
+    for axis, start, stop in masked.bounds:
         region[axis] = max(start - origin[axis], 0), min(stop - origin[axis], extents[axis])
         if region[axis][0] >= region[axis][1]:
             return None

@@ -51,7 +51,7 @@ class Instruction(NamedTuple):
 
 
 class Program:
-    """Slots hold the values. `windows` gives each window's bounds within the tile, or None.
+    """Slots hold the values. `masks` gives each mask's bounds within the tile, or None.
 
     With `partial`, it computes the stores that span the inner axes and the tile's share of each
     sweep. With `given`, those sweeps are loaded from extra arguments and the other stores are made.
@@ -62,7 +62,7 @@ class Program:
         kernel: Kernel,
         order: tuple[int, ...],
         extents: tuple[int, ...],
-        windows: Mapping[int, Region | None],
+        masks: Mapping[int, Region | None],
         *,
         partial: bool = False,
         given: Mapping[int, Load] | None = None,
@@ -77,7 +77,7 @@ class Program:
         self.parts: dict[int, tuple[int, Any]] = {}  # slots that are a slice of a scratch slot
         self.results: list[int] = []
         self.slot_count = 0
-        self._kernel, self._order, self._windows = kernel, order, windows
+        self._kernel, self._order, self._masks = kernel, order, masks
         self._steps = [(given or {}).get(n, step) for n, step in enumerate(kernel.steps)]
         self._given = given or {}
         self._partial = partial
@@ -126,10 +126,10 @@ class Program:
         return tuple([self._slots[self._key(number, region)] for number in numbers])
 
     def _pieces(self, number: int, region: Region) -> list[tuple[int, Region]]:
-        """A chain of windows as the steps to lay down, bottom first, and where each goes."""
+        """A chain of masked stores as the steps to lay down, bottom first, and where each goes."""
         pieces = []
         while type(step := self._steps[number]) is Window:
-            bounds = self._windows[number]
+            bounds = self._masks[number]
             box = bounds and tuple(
                 [(max(a, c), min(b, d)) for (a, b), (c, d) in zip(bounds, region, strict=True)]
             )
@@ -181,7 +181,7 @@ class Program:
         if type(step) is Reduce:
             return self._reduce(step, number, region)
         if type(step) is Window:
-            return self._window(number, region)
+            return self._masked(number, region)
         slot = self._new_slot()
         if type(step) is Scalar:
             self.scalars.append((slot, step.slot, step.dtype))
@@ -224,7 +224,7 @@ class Program:
             return self._call(_calls.copy, (view.slot,), number, region)  # ufuncs then use SIMD
         return view.slot
 
-    def _window(self, number: int, region: Region) -> int:
+    def _masked(self, number: int, region: Region) -> int:
         pieces, axes = self._pieces(number, region), self._kernel.varies[number]
         places, operands = [], []
         for piece, box in pieces:

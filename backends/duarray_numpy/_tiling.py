@@ -71,7 +71,7 @@ class Tiling:
     def __init__(self, kernel: Kernel, threads: int) -> None:
         self._shape = shape = kernel.shape
         bounds = [bound for step in kernel.steps if type(step) is Window for bound in step.bounds]
-        self._edges = [  # of the windows, along each axis
+        self._edges = [  # of the masks, along each axis
             sorted({edge for bounded, *ends in bounds if bounded == axis for edge in ends})
             for axis in range(len(shape))
         ]

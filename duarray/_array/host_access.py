@@ -18,19 +18,19 @@ WHOLE_DOWNLOAD_BYTES = 1 << 16  # a buffer this small takes no longer than one o
 MAX_PARTIAL_SHARE = 16
 
 
-def values(array: duarray, fleeting: Sequence[Buffer] = ()) -> NDArray[Any]:
+def values(array: duarray, call_operands: Sequence[Buffer] = ()) -> NDArray[Any]:
     """The values as a real array, to be read within this statement and not kept.
 
     A small part of a large device buffer comes by itself, until so many have that it all should.
-    `fleeting` are the operands of the reduction that made the array, if one just did.
+    `call_operands` are the operands of the reduction that made the array, if one just did.
     """
     if array._plain is not None:
         return array._plain
     buffer, layout = array._buffer, array._layout
     if _threads.has_company():
-        tape.await_value(buffer, fleeting)
+        tape.await_value(buffer, call_operands)
     with tape.lock:
-        tape.compute((buffer,), fleeting)
+        tape.compute((buffer,), call_operands)
         if (
             buffer.nbytes > WHOLE_DOWNLOAD_BYTES
             and buffer.state is DEVICE

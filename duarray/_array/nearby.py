@@ -26,7 +26,7 @@ def window(array: duarray, writing: bool = False) -> NDArray[Any] | None:
         return None  # asked first: another thread's flush may take the pending value to a device
     if buffer.state is not HOST and (writing or buffer.state is not SYNCED):
         return None
-    if writing and (buffer.finding or buffer.keeper):
+    if writing and (buffer.finding or buffer.hook):
         buffer.acquire(None, WRITE)
     tape.observations[0] += 1  # what is done through a window cannot be replayed
     known = getattr(array, "_window", None)

@@ -109,14 +109,14 @@ def start_fetching(buffer: Buffer, place: Accelerator | None) -> None:
     """Start to make a finished buffer current on `place`. The caller holds the tape's lock."""
     if buffer.is_current_on(place) or anchors.is_anchored(buffer):
         return
-    keeper: Any = buffer.keeper
+    hook: Any = buffer.hook
     if place is not None:
         with streams.ordered(place, [buffer], ()):
             if buffer.state is HOST and buffer.host is not None:
                 buffer.synced_with(pinning.start_upload(place, buffer.host, buffer, [buffer]))
             else:
                 buffer.acquire(place, READ)
-    elif (copy := buffer.copy) is not None and not getattr(keeper, "arrival", None):
+    elif (copy := buffer.copy) is not None and not getattr(hook, "arrival", None):
         if pinning.is_pinned_for(buffer, copy.place) or _try_to_pin(buffer, copy.place):
             with streams.ordered(copy.place, [buffer], ()):
                 pinning.start_download(copy, 0, buffer)

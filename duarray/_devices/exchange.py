@@ -21,7 +21,7 @@ LEGACY_STREAM = 1  # in both protocols; it waits for all of our streams
 
 def shared_on_host(array: duarray) -> NDArray[Any]:
     """A real array over the same memory, for outside code to keep."""
-    if array._plain is None and array._buffer.keeper is not None:
+    if array._plain is None and array._buffer.hook is not None:
         with tape.lock:
             if anchors.is_anchored(array._buffer):
                 raise BufferError(
@@ -98,8 +98,8 @@ def cuda_array_interface(self: duarray) -> dict[str, Any]:
         )
     lent = lend(self, place)
     if self.size:
-        assert type(self._buffer.keeper) is anchors.Anchor
-        self._buffer.keeper.holders.add(None)
+        assert type(self._buffer.hook) is anchors.Anchor
+        self._buffer.hook.holders.add(None)
     place.backend.synchronize(place.index)  # PyTorch does not read the stream
     described = lent.__cuda_array_interface__
     return {**described, "data": (described["data"][0], not self.flags.writeable)}

@@ -121,7 +121,7 @@ def pin_memory(self: duarray) -> Any:
 def is_pinned(self: duarray) -> bool:
     """Whether the array's host memory is page-locked. Never true of an array on a named device."""
     on_host = self._plain is None and self._buffer.device.accelerator is None
-    return on_host and type(self._buffer.keeper) is pinning.Pinned
+    return on_host and type(self._buffer.hook) is pinning.Pinned
 
 
 def asnumpy(x: Any) -> NDArray[Any]:
@@ -160,7 +160,7 @@ def synchronize() -> None:
         if place.held:
             with tape.lock:
                 streams.let_go(place)
-    faults.suspects.clear()
+    faults.unchecked_kernels.clear()
 
 
 def sync_state(array: duarray) -> SyncState:
@@ -170,6 +170,6 @@ def sync_state(array: duarray) -> SyncState:
     buffer = array._buffer
     with tape.lock:
         tape.compute([buffer])
-        if type(buffer.keeper) is pinning.Pinned:
-            buffer.keeper.land(buffer)
+        if type(buffer.hook) is pinning.Pinned:
+            buffer.hook.land(buffer)
         return buffer.state

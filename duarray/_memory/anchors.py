@@ -17,7 +17,7 @@ from duarray import _layout as layouts
 from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._layout import Layout, RawMemory, address_of
 from duarray._memory import streams
-from duarray._memory.buffer import Buffer, DeviceCopy, Keeper, allocate, entrusted, new_buffer
+from duarray._memory.buffer import AccessHook, Buffer, DeviceCopy, allocate, hooked, new_buffer
 from duarray._memory.devices import Accelerator, Device
 from duarray.backend import DeclinedError, DeviceArray
 
@@ -25,7 +25,7 @@ Bytes = NDArray[numpy.uint8]
 
 
 @final
-class Anchor(Keeper):
+class Anchor(AccessHook):
     """It is also among the buffer's aliases, so that no statement leaves work on it pending."""
 
     place: Accelerator
@@ -41,7 +41,7 @@ class Anchor(Keeper):
         if self.holders or self._open_draft():
             return True
         vars(buffer)["aliases"].discard(self)
-        buffer.keeper = None
+        buffer.hook = None
         return False
 
     def _open_draft(self) -> _Draft | None:
@@ -115,11 +115,11 @@ class DeviceLease:
         """With `wait_at_end`, the holder works on a stream that ours do not wait for."""
         self._token, self._holders, self._waits = object(), set[object](), False
         self.memory = buffer.acquire(place, WRITE)
-        if type(buffer.keeper) is not Anchor:
+        if type(buffer.hook) is not Anchor:
             assert buffer.copy is not None
             _anchor(buffer, Anchor(buffer.copy))
-        assert type(buffer.keeper) is Anchor
-        self._buffer, self._holders = buffer, buffer.keeper.holders
+        assert type(buffer.hook) is Anchor
+        self._buffer, self._holders = buffer, buffer.hook.holders
         self._holders.add(self._token)
         self._place, self._waits = place, wait_at_end
 
@@ -132,11 +132,11 @@ class DeviceLease:
 def _anchor(buffer: Buffer, anchor: Anchor) -> None:
     buffer.host = None
     vars(buffer).setdefault("aliases", set()).add(anchor)
-    buffer.entrust(anchor)
+    buffer.set_hook(anchor)
 
 
 def is_anchored(buffer: Buffer) -> bool:
-    return type(buffer.keeper) is Anchor and buffer.keeper.is_fixed(buffer)
+    return type(buffer.hook) is Anchor and buffer.hook.is_fixed(buffer)
 
 
 def borrow(device: Device, array: DeviceArray, *, writeable: bool) -> tuple[Buffer, Layout]:
@@ -148,11 +148,11 @@ def borrow(device: Device, array: DeviceArray, *, writeable: bool) -> tuple[Buff
     assert place is not None
     low, high = layouts.span(array.shape, array.strides, array.dtype.itemsize, array.offset)
     address = place.backend.address(array.memory)
-    for buffer in list(entrusted):
+    for buffer in list(hooked):
         if buffer.device is device and is_anchored(buffer):
-            assert type(buffer.keeper) is Anchor
-            shift = address - place.backend.address(buffer.keeper.copy.memory)
-            if buffer.keeper.start <= low + shift and high + shift <= buffer.nbytes:
+            assert type(buffer.hook) is Anchor
+            shift = address - place.backend.address(buffer.hook.copy.memory)
+            if buffer.hook.start <= low + shift and high + shift <= buffer.nbytes:
                 break
     else:
         buffer, shift = new_buffer(high, device), 0
@@ -170,7 +170,7 @@ def apart_from(target: Buffer, operand: Any) -> Any:
     """The operand, or a copy of it if it is another buffer over some of the target's memory."""
     if type(operand) is not Buffer or operand is target:
         return operand
-    ours, theirs = target.keeper, operand.keeper
+    ours, theirs = target.hook, operand.hook
     if type(ours) is not Anchor or type(theirs) is not Anchor or ours.place is not theirs.place:
         return operand
     place, source = ours.place, theirs.copy.memory

@@ -51,7 +51,7 @@ class DeviceCopy:
         return streams.selected(self.place, writer) if writer else contextlib.nullcontext()
 
 
-class Keeper:
+class AccessHook:
     """Sees each use of an unusual buffer first: one that is pinned, shared on a device, or lost."""
 
     place: Accelerator | None
@@ -74,8 +74,8 @@ class Keeper:
         return False
 
 
-entrusted: weakref.WeakSet[Buffer] = weakref.WeakSet()
-"""The buffers that have had a keeper."""
+hooked: weakref.WeakSet[Buffer] = weakref.WeakSet()
+"""The buffers that have had an access hook."""
 
 
 @final
@@ -89,14 +89,14 @@ class Buffer:
     copy: DeviceCopy | None = None
     aliases: Set[object] = frozenset()
     """Outside holders of the host copy. While there are any, it is the truth."""
-    rent = 0
+    host_work = 0
     """Work done on the host with this data that a device would have done sooner."""
     postponed = False
     """Whether a flush has already computed this value without storing it."""
     finding: tuple[Any, Any] | None = None
     """A view of this buffer with its bounds or its true positions, until the next write."""
 
-    keeper: Keeper | None = None
+    hook: AccessHook | None = None
 
     _watch: object = None
 
@@ -105,8 +105,8 @@ class Buffer:
 
         Buffers in `keep` are not evicted to make room.
         """
-        if self.keeper is not None:
-            if (found := self.keeper.intercept(self, place, intent, keep)) is not None:
+        if self.hook is not None:
+            if (found := self.hook.intercept(self, place, intent, keep)) is not None:
                 return found
         state, copy = self.state, self.copy
         if copy is not None and copy.place is place:
@@ -161,18 +161,18 @@ class Buffer:
         self._watch_host_copy()
 
     def _watch_host_copy(self) -> None:
-        if self.host is not None and not (self.aliases or self.keeper or self._watch):
+        if self.host is not None and not (self.aliases or self.hook or self._watch):
             from duarray._memory import reaper  # slow to import, and rarely needed
 
             self._watch = reaper.watch(self.host)
 
-    def entrust(self, keeper: Keeper) -> None:
-        self.keeper, self._watch = keeper, None  # the watch would hold on to the old host copy
-        entrusted.add(self)
+    def set_hook(self, hook: AccessHook) -> None:
+        self.hook, self._watch = hook, None  # the watch would hold on to the old host copy
+        hooked.add(self)
 
     def read_device(self, offset: int, into: NDArray[numpy.uint8]) -> None:
         """Copy bytes out of the device copy, leaving the state alone."""
-        if self.keeper is not None and self.keeper.read(self, offset, into):
+        if self.hook is not None and self.hook.read(self, offset, into):
             return
         copy = self.copy
         assert copy is not None
@@ -185,7 +185,7 @@ class Buffer:
 
     def replace(self, place: Accelerator | None, memory: Any) -> None:
         """Take `memory`, a host array or a `DeviceCopy`, as the new contents."""
-        if self.keeper is not None and self.keeper.replace(self, place, memory):
+        if self.hook is not None and self.hook.replace(self, place, memory):
             return
         if place is not None:
             self._settle_in(memory)
@@ -218,7 +218,7 @@ def evict_one(place: Accelerator, keep: Container[Any]) -> bool:
     for reference in list(place.residents.values()):
         buffer = reference()
         if buffer is not None and buffer not in keep and buffer.is_current_on(place):
-            if buffer.keeper is not None and buffer.keeper.is_fixed(buffer):
+            if buffer.hook is not None and buffer.hook.is_fixed(buffer):
                 continue
             buffer.evict()
             return True

@@ -9,27 +9,27 @@ from typing import Any, final
 from duarray import _events
 from duarray._intent import OVERWRITE, Intent
 from duarray._memory import devices
-from duarray._memory.buffer import DEVICE, HOST, Buffer, Keeper, entrusted
+from duarray._memory.buffer import DEVICE, HOST, AccessHook, Buffer, hooked
 from duarray._memory.devices import Accelerator
 from duarray._settings import settings
 from duarray.backend import Backend, DeviceLostError
 
-MAX_SUSPECTS = 16
+MAX_UNCHECKED = 16
 
-suspects: deque[tuple[str, _events.Line]] = deque(maxlen=MAX_SUSPECTS)
+unchecked_kernels: deque[tuple[str, _events.Line]] = deque(maxlen=MAX_UNCHECKED)
 """Kernels launched since the devices were last known to be sound, oldest first."""
 
 
-def suspect(name: str, line: _events.Line | None = None) -> None:
+def note_launch(name: str, line: _events.Line | None = None) -> None:
     """Note a kernel that could fault, just before it is launched."""
     entry = name, line or _events.user_line()
-    if entry in suspects:
-        suspects.remove(entry)
-    suspects.append(entry)
+    if entry in unchecked_kernels:
+        unchecked_kernels.remove(entry)
+    unchecked_kernels.append(entry)
 
 
 @final
-class Lost(Keeper):
+class Lost(AccessHook):
     """Refuses every use of a buffer until all of it is overwritten."""
 
     def __init__(self, place: Accelerator | None, message: str) -> None:
@@ -40,30 +40,30 @@ class Lost(Keeper):
     ) -> None:
         if intent is not OVERWRITE:
             self.read(buffer, 0, None)
-        buffer.keeper = None
+        buffer.hook = None
 
     def read(self, buffer: Buffer, offset: int, into: Any) -> bool:
         raise DeviceLostError(f"This array's values were lost with their device. {self.message}")
 
     def replace(self, buffer: Buffer, place: Accelerator | None, memory: Any) -> bool:
-        buffer.keeper = None
+        buffer.hook = None
         return False
 
     def claim(self, buffer: Buffer) -> None:
         if buffer.aliases:
-            vars(buffer)["aliases"].discard(buffer.keeper)
-        buffer.state, buffer.keeper = DEVICE, self
+            vars(buffer)["aliases"].discard(buffer.hook)
+        buffer.state, buffer.hook = DEVICE, self
         buffer.host = buffer.copy = buffer.finding = None
 
 
 def lose(backend: Backend, cause: str) -> DeviceLostError:
     """Go on without a backend whose devices can do no more. Gives the error to raise."""
     message = f"The {backend.kind} device failed, and this process cannot use it again: {cause}."
-    if suspects:
-        listed = "".join([f"\n  {name} at {line[0]}:{line[1]}" for name, line in suspects])
+    if unchecked_kernels:
+        listed = "".join([f"\n  {name} at {line[0]}:{line[1]}" for name, line in unchecked_kernels])
         message += f" Kernels that may have caused it, the latest last:{listed}\n"
     if not settings.debug:
-        message += " " * (not suspects) + (
+        message += " " * (not unchecked_kernels) + (
             "Such errors are reported late. Set DUARRAY_DEBUG=1 to wait after every kernel and "
             "find the one at fault."
         )
@@ -71,7 +71,7 @@ def lose(backend: Backend, cause: str) -> DeviceLostError:
         lost, place.is_lost = Lost(place, message), True
         place.held.clear()
         residents = [reference() for reference in list(place.residents.values())]
-        for buffer in (*residents, *[b for b in entrusted if b.keeper and b.keeper.place is place]):
+        for buffer in (*residents, *[b for b in hooked if b.hook and b.hook.place is place]):
             if buffer is not None and (buffer.copy is None or buffer.copy.place is place):
                 if buffer.state is DEVICE:
                     lost.claim(buffer)
@@ -82,11 +82,11 @@ def lose(backend: Backend, cause: str) -> DeviceLostError:
 
 def _wait_for_kernel(event: _events.Event) -> None:
     if event.kind == "kernel":
-        if not suspects:
-            suspect(event.name, event.line)
+        if not unchecked_kernels:
+            note_launch(event.name, event.line)
         for place in devices.started():
             place.backend.synchronize(place.index)
-        suspects.clear()
+        unchecked_kernels.clear()
 
 
 devices.on_loss.append(lose)

@@ -7,25 +7,25 @@ from numpy.typing import NDArray
 
 from duarray._intent import READ
 from duarray._memory import devices
-from duarray._memory.buffer import HOST, Buffer, entrusted
+from duarray._memory.buffer import HOST, Buffer, hooked
 
 _for_child: list[tuple[Buffer, NDArray[numpy.uint8]]] = []
 
 
 def copy_for_child() -> None:
     """A child gets neither page-locked memory nor the device, so it needs plain copies."""
-    for buffer in list(entrusted):
-        place = buffer.keeper and buffer.keeper.place
+    for buffer in list(hooked):
+        place = buffer.hook and buffer.hook.place
         if place and not place.is_lost:
             _for_child.append((buffer, buffer.acquire(None, READ).copy()))
 
 
 def use_copies() -> None:
     for buffer, values in _for_child:
-        devices.inherited.append((buffer.keeper, buffer.host, buffer.copy))
+        devices.inherited.append((buffer.hook, buffer.host, buffer.copy))
         if buffer.aliases:
-            vars(buffer)["aliases"].discard(buffer.keeper)
-        buffer.keeper = buffer.copy = None
+            vars(buffer)["aliases"].discard(buffer.hook)
+        buffer.hook = buffer.copy = None
         buffer.host, buffer.state = values, HOST
     drop_copies()
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from duarray import _events, _threads
 from duarray._intent import OVERWRITE, READ, Intent
 from duarray._memory import streams
-from duarray._memory.buffer import DEVICE, HOST, SYNCED, Buffer, DeviceCopy, Keeper, allocate
+from duarray._memory.buffer import DEVICE, HOST, SYNCED, AccessHook, Buffer, DeviceCopy, allocate
 from duarray._memory.devices import Accelerator
 from duarray.backend import Marker, Queue
 
@@ -23,7 +23,7 @@ _PIECE_BYTES = 4 << 20
 
 
 @final
-class Pinned(Keeper):
+class Pinned(AccessHook):
     """Makes the host wait for the transfers that use a buffer's page-locked host copy."""
 
     place: Accelerator
@@ -83,11 +83,11 @@ class Pinned(Keeper):
 def pin(buffer: Buffer, place: Accelerator) -> None:
     """Give a buffer page-locked host memory, in place of any that it has. That must be stale."""
     buffer.host = place.backend.allocate_pinned(buffer.nbytes)
-    buffer.entrust(Pinned(place))
+    buffer.set_hook(Pinned(place))
 
 
 def is_pinned_for(buffer: Buffer | None, place: Accelerator) -> bool:
-    return buffer is not None and type(buffer.keeper) is Pinned and buffer.keeper.serves(place)
+    return buffer is not None and type(buffer.hook) is Pinned and buffer.hook.serves(place)
 
 
 def start_upload(
@@ -110,21 +110,21 @@ def start_upload(
 
 def start_download(copy: DeviceCopy, offset: int, into: Buffer) -> None:
     """Queue a copy of device bytes into the whole host copy of a pinned buffer."""
-    place, keeper = copy.place, into.keeper
-    assert type(keeper) is Pinned and into.host is not None
+    place, hook = copy.place, into.hook
+    assert type(hook) is Pinned and into.host is not None
     streams.let_go(place)
-    for marker in keeper.transfers.values():
+    for marker in hook.transfers.values():
         place.queue.wait_for(marker)
     with _events.timed("to_host", into.nbytes, place=place):
         place.backend.start_download(place.index, copy.memory, offset, into.host)
-    into.state, keeper.arrival = DEVICE, _note_transfer(place, into.host, into)
+    into.state, hook.arrival = DEVICE, _note_transfer(place, into.host, into)
 
 
 def _note_transfer(place: Accelerator, host: Bytes, owner: Buffer | None) -> Marker:
     marker = place.queue.mark()
     streams.hold(place, [marker], host)
-    if owner is not None and type(owner.keeper) is Pinned:
-        owner.keeper.transfers[place.queue] = marker
+    if owner is not None and type(owner.hook) is Pinned:
+        owner.hook.transfers[place.queue] = marker
     return marker
 
 

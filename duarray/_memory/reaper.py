@@ -43,12 +43,12 @@ def watch(host: NDArray[numpy.uint8]) -> Watch | None:
     if host.size < MIN_BYTES or sys.platform != "linux":
         return None
     if not _dead:
-        graves: queue.SimpleQueue[list[NDArray[numpy.uint8]]] = queue.SimpleQueue()
+        dead_blocks: queue.SimpleQueue[list[NDArray[numpy.uint8]]] = queue.SimpleQueue()
         try:
-            _threads.start(functools.partial(_reap, graves))
+            _threads.start(functools.partial(_reap, dead_blocks))
         except RuntimeError:
             return None  # the interpreter is exiting
-        _dead.append(graves)
+        _dead.append(dead_blocks)
     return Watch(host)
 
 
@@ -57,12 +57,12 @@ def _has_no_other_owner(host: NDArray[numpy.uint8]) -> bool:
     return host.base is None or (loan is not None and loan.is_ours_alone())
 
 
-def _reap(graves: queue.SimpleQueue[list[NDArray[numpy.uint8]]]) -> None:
+def _reap(dead_blocks: queue.SimpleQueue[list[NDArray[numpy.uint8]]]) -> None:
     madvise = ctypes.CDLL(None).madvise
     madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     unshared = next(map(sys.getrefcount, [numpy.empty(0)]))
     while True:
-        held = graves.get()
+        held = dead_blocks.get()
         if next(map(sys.getrefcount, held)) == unshared and _has_no_other_owner(held[0]):
             start = held[0].ctypes.data
             first = start + -start % mmap.PAGESIZE

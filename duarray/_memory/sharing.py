@@ -155,12 +155,12 @@ def is_shared(buffer: Buffer) -> bool:
     for alias in tuple(aliases):
         if type(alias) is Loan and alias.is_ours_alone():
             aliases.discard(alias)
-    return len(aliases) > (buffer.keeper in aliases)
+    return len(aliases) > (buffer.hook in aliases)
 
 
 def is_exposed(buffer: Buffer) -> bool:
     """Whether outside code can still reach either copy."""
-    return is_shared(buffer) or (buffer.keeper is not None and buffer.keeper.is_fixed(buffer))
+    return is_shared(buffer) or (buffer.hook is not None and buffer.hook.is_fixed(buffer))
 
 
 def distrust_device_copy(buffer: Buffer) -> None:

@@ -113,7 +113,7 @@ def seen_from(source: Layout, relation: Coordinates, shape: Shape) -> Layout:
     return layouts.make(source.dtype, shape, byte_strides, offset * itemsize, source.capacity)
 
 
-def window_bounds(
+def mask_bounds(
     box: tuple[tuple[int, int], ...], shape: Shape, coordinates: Coordinates, extents: list[int]
 ) -> Bounds | None:
     """Where, on a kernel's axes, `coordinates` fall in `box`. None if they never do.

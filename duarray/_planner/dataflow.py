@@ -1,8 +1,8 @@
 """Turns tape entries into nodes, and links each read to the write that it sees.
 
 Two kinds of store are rewritten on the way. A store into a box of a pending value becomes a
-window over that value, so that both can fuse. A store that overlaps its own operands goes through
-a temporary.
+masked store over that value, so that both can fuse. A store that overlaps its own operands goes
+through a temporary.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ from duarray import _layout as layouts
 from duarray._layout import Layout, overlap
 from duarray._planner import coordinates
 from duarray._planner.coordinates import Coordinates
-from duarray._signature import EMPTY, GATHER, MAP, PRODUCT, WINDOW, Signature, Work
+from duarray._signature import EMPTY, GATHER, MAP, MASKED_STORE, PRODUCT, Signature, Work
 from duarray.backend._ops import CAST
 
-MAX_WINDOW_DEPTH = 8
+MAX_MASK_DEPTH = 8
 MAX_HAZARD_SEARCH = 64
 
 
@@ -52,9 +52,9 @@ class Node:
         self.reads = [operand for operand in operands if type(operand) is Read]
         self.number = 0
         self.readers: list[Read] = []
-        self.pinned = False  # something needs it in memory
-        self.is_detour = False  # a store's value, pinned only to keep it from a race
-        self.depth = 0  # how many windows lie under it, itself included
+        self.materialized = False  # something needs it in memory
+        self.is_race_copy = False  # a store's value, materialized only to keep it from a race
+        self.depth = 0  # how many masked stores lie under it, itself included
 
     def sources(self) -> Iterator[Node]:
         for read in self.reads:
@@ -65,20 +65,20 @@ class Dataflow:
     def __init__(
         self,
         signatures: Sequence[Signature],
-        wiring: Sequence[int],
+        alias_pattern: Sequence[int],
         owners: Sequence[int],
-        no_window: Container[int],
+        unmasked: Container[int],
     ) -> None:
-        """`wiring` numbers the buffers that the entries mention, in order.
+        """`alias_pattern` numbers the buffers that the entries mention, in order.
 
         These may be segments, and `owners` has the real buffer of each. The entries in
-        `no_window` are left as stores in place.
+        `unmasked` are left as stores in place.
         """
         self.nodes: list[Node] = []
         self.owners = list(owners)  # grows with the temporaries
         self.visible: dict[int, list[Node]] = {}  # each buffer's writes that nothing has hidden
         self.born: set[int] = set()
-        mentions, scalar = iter(wiring), 0
+        mentions, scalar = iter(alias_pattern), 0
         for entry, signature in enumerate(signatures):
             buffer = next(mentions)
             operands: list[Read | int] = []
@@ -97,7 +97,7 @@ class Dataflow:
                 self.born.add(buffer)
                 self._add(node)
             else:
-                self._store(node, may_window=entry not in no_window)
+                self._store(node, may_mask=entry not in unmasked)
 
     def _read(self, buffer: int, layout: Layout) -> Read:
         read = Read(buffer, layout)
@@ -124,18 +124,18 @@ class Dataflow:
         kept = [write for write in earlier if write.out.cells != node.out.cells]
         self.visible[node.buffer] = [*kept, node]
 
-    def _store(self, node: Node, may_window: bool) -> None:
+    def _store(self, node: Node, may_mask: bool) -> None:
         if node.out.whole:
             self._add(node)  # if it overlaps its operands, it gets new memory
             return
         clashes = self._reads_around_itself(node)
-        frame = self._frame(node, clashes) if may_window else None
+        frame = self._frame(node, clashes) if may_mask else None
         box = frame and coordinates.box_within(node.out, frame)
         if frame and box:
-            self._add_window(node, frame, *box)
+            self._add_masked(node, frame, *box)
         elif clashes:
             value = self._divert(node)
-            value.pinned = value.is_detour = True
+            value.materialized = value.is_race_copy = True
             work = Work(MAP, CAST, node.out.shape, (), (node.out.dtype,), node.out.dtype)
             read = self._read(value.buffer, value.out)
             self._add(Node(work, node.signature, node.entry, node.buffer, node.out, [read]))
@@ -159,10 +159,10 @@ class Dataflow:
         return False
 
     def _frame(self, node: Node, clashes: bool) -> Layout | None:
-        """The whole-buffer layout in which the store could be a window."""
+        """The whole-buffer layout in which the store could be a masked."""
         writes = self.visible.get(node.buffer, [])
         pending = len(writes) == 1 and writes[0].out.whole
-        if pending and writes[0].depth < MAX_WINDOW_DEPTH:
+        if pending and writes[0].depth < MAX_MASK_DEPTH:
             return writes[0].out
         rewrites = clashes and may_rewrite_buffer(node.out)
         return coordinates.frame_around(node.out) if rewrites else None
@@ -177,7 +177,7 @@ class Dataflow:
         self._add(value)
         return value
 
-    def _add_window(
+    def _add_masked(
         self, node: Node, frame: Layout, corner: tuple[int, ...], relation: Coordinates
     ) -> None:
         value = self._divert(node)
@@ -189,10 +189,10 @@ class Dataflow:
             for dimension, _ in terms:
                 extents[dimension] = extent
         box = tuple([(start, start + n) for start, n in zip(corner, extents, strict=True)])
-        work = Work(WINDOW, None, frame.shape, (), (frame.dtype,) * 2, frame.dtype, box)
-        window = Node(work, node.signature, node.entry, node.buffer, frame, [inside, outside])
-        window.depth = 1 + (outside.source.depth if outside.source else 0)
-        self._add(window)
+        work = Work(MASKED_STORE, None, frame.shape, (), (frame.dtype,) * 2, frame.dtype, box)
+        masked = Node(work, node.signature, node.entry, node.buffer, frame, [inside, outside])
+        masked.depth = 1 + (outside.source.depth if outside.source else 0)
+        self._add(masked)
 
 
 def may_rewrite_buffer(out: Layout) -> bool:

@@ -45,11 +45,11 @@ def bits_of(mask: int) -> Iterator[int]:
 
 
 class Estimates:
-    """Sets are bit masks: of node numbers for `cone`, of buffer numbers for `inputs`."""
+    """Sets are bit masks: of node numbers for `inlined`, of buffer numbers for `inputs`."""
 
     def __init__(self, flow: Dataflow, budget: int) -> None:
         self._owners = flow.owners
-        self.cone: list[int] = []  # the nodes that would be computed along with it
+        self.inlined: list[int] = []  # the nodes that would be computed along with it
         self.inputs: list[int] = []  # the buffers that those would load
         self.family: list[int] = []  # every buffer upstream of it
         self.cost: list[int] = []
@@ -63,7 +63,7 @@ class Estimates:
 
     def _add(self, node: Node, budget: int) -> None:
         bit = 1 << node.number
-        cone, inputs, family, row, folded = bit, 0, 1 << self._owners[node.buffer], None, False
+        inlined, inputs, family, row, folded = bit, 0, 1 << self._owners[node.buffer], None, False
         for read in node.reads:
             source, buffer = read.source, self._owners[read.buffer]
             self._sizes[buffer] = read.layout.capacity
@@ -71,7 +71,7 @@ class Estimates:
             if source:
                 family |= self.family[source.number]
             if source and not self._likely_stored[source.number]:
-                cone |= self.cone[source.number]
+                inlined |= self.inlined[source.number]
                 inputs |= self.inputs[source.number]
             else:
                 inputs |= 1 << buffer
@@ -82,11 +82,11 @@ class Estimates:
         self._folded.append(folded)
         own = own_cost(node)
         self._by_cost[own] = self._by_cost.get(own, 0) | bit
-        cost = sum([each * (cone & mask).bit_count() for each, mask in self._by_cost.items()])
+        cost = sum([each * (inlined & mask).bit_count() for each, mask in self._by_cost.items()])
         views = len({read.layout.cells for read in node.readers})
         is_apart = not node.out.whole or node.work.kind is PRODUCT
         self._likely_stored.append(is_apart or (views - 1) * cost > budget)
-        self.cone.append(cone)
+        self.inlined.append(inlined)
         self.inputs.append(inputs)
         self.family.append(family)
         self.cost.append(cost)

@@ -10,9 +10,9 @@ from duarray._layout import DType
 from duarray._planner import coordinates
 from duarray._planner.coordinates import Affine, Coordinates
 from duarray._planner.dataflow import Node, Read
-from duarray._planner.schedule import Group, Placement
+from duarray._planner.schedule import Binding, Group
 from duarray._planner.simplify import Steps, simplified
-from duarray._signature import EMPTY, GATHER, POSITION, PRODUCT, REDUCE, WINDOW
+from duarray._signature import EMPTY, GATHER, MASKED_STORE, POSITION, PRODUCT, REDUCE
 from duarray.backend import Apply, Load, Lookup, Position, Reduce, Scalar, Store, Undefined, Window
 from duarray.backend._ops import CAST, ROWS
 
@@ -46,12 +46,12 @@ class Lowering:
             strides[axis] = stride
         return affine[0], tuple(strides)
 
-    def _array(self, buffer: int, capacity: int, renamed: bool = False) -> int:
+    def _array(self, buffer: int, capacity: int, out_of_place: bool = False) -> int:
         self.sizes[buffer] = capacity
-        return self.arrays.setdefault((buffer, renamed), len(self.arrays))
+        return self.arrays.setdefault((buffer, out_of_place), len(self.arrays))
 
     def _store(self, node: Node, at: Coordinates) -> Store:
-        array = self._array(node.buffer, node.out.capacity, node in self._group.renamed)
+        array = self._array(node.buffer, node.out.capacity, node in self._group.out_of_place)
         offset, strides = self._strided(coordinates.address(node.out, at))
         return Store(array, offset, strides, self._values[node, at])
 
@@ -78,18 +78,18 @@ class Lowering:
             value = self._values.get((operand.source, coordinates.compose(operand.relation, at)))
         return self._cast(self._load(operand, at) if value is None else value, dtype, node)
 
-    def _compute(self, node: Node, placement: Placement) -> int:
-        work, at, add = node.work, placement.at, self._steps.add
+    def _compute(self, node: Node, binding: Binding) -> int:
+        work, at, add = node.work, binding.at, self._steps.add
         if work.kind is EMPTY:
             return add(Undefined(work.result))
         if work.kind is POSITION:
             terms: Any = tuple(enumerate(work.detail))
             return add(Position(INDEX, *self._strided(coordinates.combine(0, terms, at))))
-        if work.kind is WINDOW:
-            if not placement.bounds:
-                return self._operand(node, int(placement.bounds is None), at)
+        if work.kind is MASKED_STORE:
+            if not binding.bounds:
+                return self._operand(node, int(binding.bounds is None), at)
             inside, outside = self._operand(node, 0, at), self._operand(node, 1, at)
-            return add(Window(work.result, placement.bounds, inside, outside))
+            return add(Window(work.result, binding.bounds, inside, outside))
         if work.kind is GATHER:
             lookups = [
                 Lookup(self._operand(node, place, at), extent, stride // work.result.itemsize)
@@ -101,7 +101,7 @@ class Lowering:
         if work.kind is PRODUCT:
             args = (add(Apply(work.result, ROWS[numpy.multiply][0], args, node.signature.warns)),)
         if work.kind in (REDUCE, PRODUCT):
-            return add(Reduce(work.result, work.op, args, placement.binds, node.signature.warns))
+            return add(Reduce(work.result, work.op, args, binding.binds, node.signature.warns))
         if work.op is CAST:
             return args[0]
         return add(Apply(work.result, work.op, args, node.signature.warns))

@@ -14,7 +14,7 @@ from duarray._planner.dataflow import Dataflow, Node, is_blank
 from duarray._planner.estimates import Estimates
 from duarray._planner.schedule import Schedule
 from duarray._planner.task import Argument, Task
-from duarray._signature import WINDOW, Signature
+from duarray._signature import MASKED_STORE, Signature
 
 # How many cheap operations take as long as storing a value and loading it again.
 HOST_BUDGET, DEVICE_BUDGET = 4, 24
@@ -31,12 +31,12 @@ class Reason(enum.Enum):
 
 
 class Request(NamedTuple):
-    """All that a plan depends on, beside the tape's signatures and wiring."""
+    """All that a plan depends on, beside the tape's signatures and alias pattern."""
 
     live: tuple[bool, ...]  # for each buffer, whether anything but the tape refers to it
     reason: Reason
     wanted: tuple[int, ...]
-    fleeting: tuple[int, ...]  # live, but probably only because they are a call's arguments
+    call_operands: tuple[int, ...]  # live, but probably only because they are a call's arguments
     accelerated: bool
 
 
@@ -53,20 +53,22 @@ class Plan(NamedTuple):
 
 def plan(
     signatures: Sequence[Signature],
-    wiring: Sequence[int],
+    alias_pattern: Sequence[int],
     request: Request,
     owners: Sequence[int] = (),
 ) -> Plan:
-    """With `owners`, the wiring numbers segments of those buffers."""
+    """With `owners`, the alias pattern numbers segments of those buffers."""
     cut, on_tape = len(signatures), len(request.live)
     owners = owners or range(on_tape)
     request = request._replace(live=tuple([request.live[owner] for owner in owners]))
     if request.reason in (Reason.FULL, Reason.EARLY):
-        cut = postpone.cut_point(signatures, wiring, request.live)
-    tasks, kept = _tasks(signatures, wiring, owners, request, cut)
+        cut = postpone.cut_point(signatures, alias_pattern, request.live)
+    tasks, kept = _tasks(signatures, alias_pattern, owners, request, cut)
     if request.reason is Reason.EARLY:
         # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
-        if len(_tasks(signatures, wiring, owners, request, len(signatures))[0]) <= len(tasks):
+        if len(_tasks(signatures, alias_pattern, owners, request, len(signatures))[0]) <= len(
+            tasks
+        ):
             tasks, kept = [], set(range(len(signatures)))
     touched = _renumber(tasks, owners, on_tape)
     _share_launches(tasks)
@@ -74,7 +76,7 @@ def plan(
 
 
 def _share_launches(tasks: list[Task]) -> None:
-    """A loop's turns mostly have the same kernels, which a backend need only prepare once."""
+    """A loop's iterations mostly have the same kernels, which a backend need only prepare once."""
     firsts: dict[tuple[Any, ...], Task] = {}
     for task in tasks if len(tasks) > 2 else ():
         kernel = task.kernel
@@ -115,7 +117,7 @@ def _renumber(tasks: list[Task], owners: Sequence[int], on_tape: int) -> list[in
 
 def _tasks(
     signatures: Sequence[Signature],
-    wiring: Sequence[int],
+    alias_pattern: Sequence[int],
     owners: Sequence[int],
     request: Request,
     cut: int,
@@ -124,26 +126,26 @@ def _tasks(
     live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
     if cut < len(signatures):
         layouts = [layout for s in signatures[:cut] for layout in (s.out, *s.work.operands)]
-        live.update(wiring[len(layouts) - layouts.count(None) :])
+        live.update(alias_pattern[len(layouts) - layouts.count(None) :])
     budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
-    no_window: set[int] = set()
+    unmasked: set[int] = set()
     while True:
-        flow = Dataflow(signatures[:cut], wiring, owners, no_window)
+        flow = Dataflow(signatures[:cut], alias_pattern, owners, unmasked)
         estimates = Estimates(flow, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:
             observing = request.reason is Reason.OBSERVATION
             staying = postpone.postponed(
-                flow, live, request.wanted, request.fleeting, observing=observing
+                flow, live, request.wanted, request.call_operands, observing=observing
             )
         for buffer in live.difference(staying):
             for node in flow.visible.get(buffer, ()):
-                node.pinned = True
+                node.materialized = True
         schedule = Schedule(flow.nodes, estimates, budget)
-        wasteful = _wasteful_windows(flow.nodes, schedule)
+        wasteful = _wasteful_masks(flow.nodes, schedule)
         if not wasteful:
             break
-        no_window |= wasteful
+        unmasked |= wasteful
     kept = set(range(cut, len(signatures)))
     for buffer, entries in staying.items():
         if flow.visible[buffer][0] not in schedule.home:
@@ -151,23 +153,23 @@ def _tasks(
     return [Task(group) for group in reversed(schedule.groups)], kept
 
 
-def _wasteful_windows(nodes: list[Node], schedule: Schedule) -> set[int]:
-    """The entries of stored windows that would do less as stores in place."""
+def _wasteful_masks(nodes: list[Node], schedule: Schedule) -> set[int]:
+    """The entries of stored masked stores that would do less as stores in place."""
     wasteful: set[int] = set()
     for node in nodes:
-        if node.work.kind is not WINDOW or node not in schedule.home:
+        if node.work.kind is not MASKED_STORE or node not in schedule.home:
             continue
         chain = [node]
-        while (below := chain[-1].reads[1].source) and below.work.kind is WINDOW:
+        while (below := chain[-1].reads[1].source) and below.work.kind is MASKED_STORE:
             if below in schedule.home:
                 break
             chain.append(below)
-        pieces = [window.reads[0].source.out for window in chain if window.reads[0].source]
+        pieces = [masked.reads[0].source.out for masked in chain if masked.reads[0].source]
         if below is None or below in schedule.home:
             # The rest of the buffer is already in memory, and is copied only to avoid a race.
             covered = sum(piece.size for piece in pieces)
-            if node not in schedule.home[node].renamed or 2 * covered < node.out.size:
-                wasteful.update(window.entry for window in chain)
+            if node not in schedule.home[node].out_of_place or 2 * covered < node.out.size:
+                wasteful.update(masked.entry for masked in chain)
         elif is_blank(below) and len(pieces) >= MIN_STACKED and len({p.shape for p in pieces}) == 1:
-            wasteful.update(window.entry for window in chain)  # side by side, they share work
+            wasteful.update(masked.entry for masked in chain)  # side by side, they share work
     return wasteful

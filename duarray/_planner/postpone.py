@@ -16,9 +16,9 @@ LONG_PASS = 1 << 22  # elements that keep a device busy for as long as a flush t
 
 @functools.lru_cache(256)
 def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
-    """Whether these are turns of a loop over large arrays, with something to end a kernel in each.
+    """Whether these are iterations of a loop over large arrays, each of which ends a kernel.
 
-    That is a reduction, a gather or a slice. Turns of pure arithmetic fuse with each other.
+    A reduction, a gather or a slice does. Iterations of pure arithmetic fuse with each other.
     """
     count = len(signatures)
     return any(
@@ -29,20 +29,24 @@ def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
         )
         for each in signatures
         for views in [(each.out, *each.work.operands)]
-    ) and any(signatures[turn:] == signatures[:-turn] for turn in range(1, count - count // 8 - 1))
+    ) and any(
+        signatures[period:] == signatures[:-period] for period in range(1, count - count // 8 - 1)
+    )
 
 
-def cut_point(signatures: Sequence[Signature], wiring: Sequence[int], live: Sequence[bool]) -> int:
+def cut_point(
+    signatures: Sequence[Signature], alias_pattern: Sequence[int], live: Sequence[bool]
+) -> int:
     """Where to cut a full tape: where the fewest bytes cross, and the tape starts over.
 
-    Between two turns of a loop only its state is alive, so each cut lands on the same point of
+    Between two iterations of a loop only its state is alive, so each cut lands on the same point of
     the body and the same kernels serve every time.
     """
     count = len(signatures)
     first: dict[int, int] = {}
     last: dict[int, int] = {}
     sizes: dict[int, int] = {}
-    mentions = iter(wiring)
+    mentions = iter(alias_pattern)
     for entry, signature in enumerate(signatures):
         for place, layout in enumerate((signature.out, *signature.work.operands)):
             if layout is not None:
@@ -70,15 +74,15 @@ def postponed(
     flow: Dataflow,
     live: Set[int],
     wanted: Container[int],
-    fleeting: Container[int],
+    call_operands: Container[int],
     *,
     observing: bool,
 ) -> dict[int, set[int]]:
     """The live buffers that need not be stored now, each with the entries that would make it.
 
     Those are values much larger than their inputs and, when a value is being observed, ones that
-    are as cheap to compute again as to load, and the `fleeting` operands of the observation. The
-    guess loses when a fleeting operand is used again: it is then computed twice.
+    are as cheap to compute again as to load, and the `call_operands` of the observation. The
+    guess loses when one of those is used again: it is then computed twice.
     """
     last_write = {node.buffer: node.number for node in flow.nodes}
     staying: dict[int, set[int]] = {}
@@ -96,7 +100,9 @@ def postponed(
         as_small = observing and loaded <= size and inputs.keys() <= live
         cheap = sum(map(own_cost, nodes)) <= CHEAP_TO_REPEAT
         elementwise = not any(node.work.kind in (REDUCE, PRODUCT, GATHER) for node in nodes)
-        if (buffer in fleeting and elementwise) or (cheap and (4 * loaded <= size or as_small)):
+        if (buffer in call_operands and elementwise) or (
+            cheap and (4 * loaded <= size or as_small)
+        ):
             staying[buffer] = {node.entry for node in nodes}
             room -= len(nodes)
     return staying

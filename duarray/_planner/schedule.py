@@ -29,10 +29,10 @@ from duarray._planner.estimates import (
     reduced_dimensions,
     reduced_extents,
 )
-from duarray._signature import GATHER, MAP, PRODUCT, REDUCE, WINDOW
+from duarray._signature import GATHER, MAP, MASKED_STORE, PRODUCT, REDUCE
 
 MAX_KERNEL_NODES = 400
-MAX_COPIES = 8  # of one node, in the branches of different windows
+MAX_COPIES = 8  # of one node, in the branches of different masked stores
 MAX_ARGUMENT_BYTES = 3000
 MAX_SIBLING_SEARCH = 4
 SHORT_AXIS = 4
@@ -42,7 +42,7 @@ MAX_CROSSWISE = 256
 
 
 Branch = tuple[int, ...]
-"""The nested windows that some code lies inside, by their places in the kernel."""
+"""The nested masked stores that some code lies inside, by their places in the kernel."""
 UNBRANCHED: frozenset[Branch] = frozenset([()])
 
 
@@ -50,11 +50,11 @@ class Use(NamedTuple):
     """A reader evaluates the node at `at`, within loops over the axes `around`."""
 
     around: frozenset[int]
-    guarded: bool  # only inside a window
+    guarded: bool  # only inside a masked store
     branches: frozenset[Branch] = UNBRANCHED  # where generated code will need a copy of it
 
 
-class Placement(NamedTuple):
+class Binding(NamedTuple):
     at: Coordinates  # for the node's whole iteration shape, reduced axes included
     binds: tuple[int, ...] = ()
     bounds: Bounds | None = ()
@@ -71,9 +71,9 @@ class Group:
         self.outer: tuple[int, ...] = ()
         self.inner: tuple[int, ...] = ()
         self.unrolled: frozenset[int] = frozenset()
-        self.placed: dict[tuple[Node, Coordinates], Placement] = {}
+        self.placed: dict[tuple[Node, Coordinates], Binding] = {}
         self.stored: list[tuple[Node, Coordinates]] = []
-        self.renamed: set[Node] = set()  # stores that go to new memory
+        self.out_of_place: set[Node] = set()  # stores that go to new memory
         self.arguments: dict[object, int] = {}
         self.argument_bytes = 0
         self.family = 0
@@ -109,7 +109,7 @@ class Change(NamedTuple):
 
     demote: tuple[int, ...] = ()  # outer axes that turn into the inner ones
     unroll: frozenset[int] = frozenset()
-    sweep: bool = False  # the node reduces over the inner axes
+    reduction_loop: bool = False  # the node reduces over the inner axes
     repeated: bool = False  # a broadcast will compute it many times
     crosswise: bool = False  # all outer positions share it, for each inner one
 
@@ -141,10 +141,10 @@ class Schedule:
         self._stores: dict[int, list[tuple[Group, Node, Coordinates]]] = defaultdict(list)
         for node in reversed(nodes):
             uses = self._uses.pop(node, {})
-            needed = node.pinned or node in self._loaded_by
+            needed = node.materialized or node in self._loaded_by
             if is_blank(node):
                 for group, at in uses:
-                    group.placed[node, at] = Placement(at)
+                    group.placed[node, at] = Binding(at)
             elif node.work.kind is PRODUCT:
                 if needed or uses:
                     self._store_product(node)
@@ -161,11 +161,11 @@ class Schedule:
         if reader.rank + 1 == len(self.groups):
             return None
         estimates, earlier = self._estimates, self.groups[reader.rank + 1]
-        shared = estimates.cone[node.number] & earlier.wants & ~reader.wants
+        shared = estimates.inlined[node.number] & earlier.wants & ~reader.wants
         spared = [
             each.out.capacity
             for each in map(self._nodes.__getitem__, bits_of(shared))
-            if not each.pinned and estimates.input_bytes(each) > each.out.capacity
+            if not each.materialized and estimates.input_bytes(each) > each.out.capacity
         ]
         if sum(spared) <= node.out.capacity:
             return None
@@ -175,7 +175,9 @@ class Schedule:
     def _inline(self, node: Node, uses: Uses) -> bool:
         cost = self._estimates.cost[node.number]
         kernels = {group for group, _ in uses}
-        if node.work.kind is WINDOW:  # each piece of a window counts only where it applies
+        if (
+            node.work.kind is MASKED_STORE
+        ):  # each piece of a masked store counts only where it applies
             cost = max(cost, 1)
         if len(uses) > 1:
             extra = (len(uses) - 1) * cost
@@ -189,7 +191,7 @@ class Schedule:
             change = self._fit(node, group, at, use)
             if change is None or (change.repeated and cost > self._budget // 4):
                 return False
-            reshapes = change.demote or (change.sweep and not group.inner)
+            reshapes = change.demote or (change.reduction_loop and not group.inner)
             if (reshapes and len(uses) > 1) or not self._is_safe(node, group, at):
                 return False
             changes.append(change)
@@ -204,7 +206,7 @@ class Schedule:
         if group.streams != node.signature.streams or len(use.branches) > MAX_COPIES:
             return None
         work = node.work
-        if work.kind is WINDOW and any(len(terms) > 1 for _, terms in at):
+        if work.kind is MASKED_STORE and any(len(terms) > 1 for _, terms in at):
             return None
         free, outer = axes_of(at), frozenset(group.outer)
         missing = use.around - free - group.unrolled
@@ -214,8 +216,8 @@ class Schedule:
         if row and free and not use.guarded and self._is_crosswise(group, free, row):
             return Change(crosswise=True)
         if per_row and group.inner and missing <= set(group.inner):
-            second_sweep = missing and work.kind is REDUCE
-            if second_sweep and not (row and self._has_rows(group, group.inner)):
+            second_loop = missing and work.kind is REDUCE
+            if second_loop and not (row and self._has_rows(group, group.inner)):
                 return None
         elif missing and per_row and row and (tail := self._row_axes(group, missing, row)):
             change = Change(demote=tail)
@@ -233,11 +235,11 @@ class Schedule:
         if use.guarded:
             return None
         if change.demote or (per_row and group.inner and group.shape_of(group.inner) == extents):
-            return change._replace(sweep=True)
+            return change._replace(reduction_loop=True)
         if math.prod(extents) <= SHORT_AXIS:
             return change
         if per_row and not group.inner:
-            return change._replace(sweep=True)
+            return change._replace(reduction_loop=True)
         # A thread that walks a row of its own reads memory badly, unless the row is computed.
         source = node.reads[0].source
         streams = row is not None and not (source and self._estimates.expands(source))
@@ -290,8 +292,8 @@ class Schedule:
     def _store(self, node: Node, uses: Uses, site: Site | None = None) -> None:
         group, at, change = site or self._join(node, uses) or self._open(node)
         group.family |= self._estimates.family[node.number]
-        # A detour that can share its reader's kernel was not needed after all.
-        if not (node.is_detour and uses.keys() == {(group, at)}):
+        # A race copy that can share its reader's kernel was not needed after all.
+        if not (node.is_race_copy and uses.keys() == {(group, at)}):
             self.home[node] = group
             group.stored.append((node, at))
             self._stores[node.buffer].append((group, node, at))
@@ -304,7 +306,7 @@ class Schedule:
         axes = group.new_axes(node.work.shape)
         group.outer, group.inner, group.is_product = axes[:2], axes[2:], True
         at = (along(0), along(1), ZERO)
-        group.placed[node, at] = Placement(tuple(map(along, axes)), group.inner)
+        group.placed[node, at] = Binding(tuple(map(along, axes)), group.inner)
         group.stored.append((node, at))
         self._stores[node.buffer].append((group, node, at))
         for read in node.reads:
@@ -320,8 +322,8 @@ class Schedule:
         self.groups.append(group)
         shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
         group.outer = group.new_axes(shape)
-        sweep = node.work.kind is REDUCE and math.prod(reduced_extents(node)) > SHORT_AXIS
-        return group, _spread(node.out, group.outer), Change(sweep=sweep)
+        reduction_loop = node.work.kind is REDUCE and math.prod(reduced_extents(node)) > SHORT_AXIS
+        return group, _spread(node.out, group.outer), Change(reduction_loop=reduction_loop)
 
     def _join(self, node: Node, uses: Uses, least_rank: int = 0) -> Site | None:
         """An existing kernel that can store the node: its first reader, or a relative."""
@@ -342,13 +344,18 @@ class Schedule:
                     continue
                 change = self._fit(node, group, at, self._stored_use(group, at, uses))
                 # Sharing a kernel is not worth giving every element a loop to itself.
-                poor = node.work.kind is REDUCE and change and not change.sweep and not reads_at
+                poor = (
+                    node.work.kind is REDUCE
+                    and change
+                    and not change.reduction_loop
+                    and not reads_at
+                )
                 if change and not poor and self._is_safe(node, group, at):
                     return group, at, change
         return None
 
     def _place(self, node: Node, group: Group, at: Coordinates, use: Use, change: Change) -> None:
-        group.renamed.update([writer for _, writer in self._overwriters(node, group, at)])
+        group.out_of_place.update([writer for _, writer in self._overwriters(node, group, at)])
         group.unrolled |= change.unroll
         if change.demote:
             group.outer, group.inner = group.outer[: -len(change.demote)], change.demote
@@ -357,37 +364,42 @@ class Schedule:
             around = frozenset(group.inner)
         elif not use.guarded and axes_of(at) <= outer:
             around &= outer.union(group.inner)  # it is computed ahead of any short loop
-        placement = Placement(at)
+        binding = Binding(at)
         if node.work.kind is REDUCE:
-            placement = self._bind(node, group, at, around, change.sweep)
-            around |= set(placement.binds)
-        elif node.work.kind is WINDOW:
-            bounds = coordinates.window_bounds(node.work.detail, node.work.shape, at, group.extents)
-            placement = Placement(at, bounds=bounds)
-        group.placed[node, at] = placement
+            binding = self._bind(node, group, at, around, change.reduction_loop)
+            around |= set(binding.binds)
+        elif node.work.kind is MASKED_STORE:
+            bounds = coordinates.mask_bounds(node.work.detail, node.work.shape, at, group.extents)
+            binding = Binding(at, bounds=bounds)
+        group.placed[node, at] = binding
         group.argument_bytes -= group.arguments.pop((node, at), 0) * (node not in self.home)
         for place, operand in enumerate(node.operands):
             own = Use(around, use.guarded, use.branches)
-            if node.work.kind is WINDOW:
-                if placement.bounds is None if place == 0 else placement.bounds == ():
+            if node.work.kind is MASKED_STORE:
+                if binding.bounds is None if place == 0 else binding.bounds == ():
                     continue
-                if place == 0 and placement.bounds:
-                    thin = {axis for axis, start, stop in placement.bounds if stop - start == 1}
+                if place == 0 and binding.bounds:
+                    thin = {axis for axis, start, stop in binding.bounds if stop - start == 1}
                     inside = frozenset([(*branch, len(group.placed)) for branch in use.branches])
                     own = Use(around - thin, True, inside)
-            self._pass_on(operand, group, placement.at, own)
+            self._pass_on(operand, group, binding.at, own)
 
     def _bind(
-        self, node: Node, group: Group, at: Coordinates, around: frozenset[int], sweep: bool
-    ) -> Placement:
+        self,
+        node: Node,
+        group: Group,
+        at: Coordinates,
+        around: frozenset[int],
+        reduction_loop: bool,
+    ) -> Binding:
         extents = reduced_extents(node)
-        if sweep and not group.inner:
+        if reduction_loop and not group.inner:
             group.inner = group.new_axes(extents)
-        axes = group.inner if sweep else group.serial_axes(extents, around | axes_of(at))
+        axes = group.inner if reduction_loop else group.serial_axes(extents, around | axes_of(at))
         full = list(at)
         for dimension, axis in zip(reduced_dimensions(node), axes, strict=True):
             full[dimension] = along(axis)
-        return Placement(tuple(full), axes)
+        return Binding(tuple(full), axes)
 
     def _pass_on(self, operand: Read | int, group: Group, at: Coordinates, use: Use) -> None:
         key: object
@@ -412,7 +424,7 @@ class Schedule:
 
 
 def _both(first: Use, second: Use) -> Use:
-    """What is computed ahead of a window's branch is not computed again within it."""
+    """What is computed ahead of a masked store's branch is not computed again within it."""
     every = first.branches | second.branches
     outermost = [own for own in every if not any(own[:n] in every for n in range(len(own)))]
     return Use(first.around | second.around, first.guarded or second.guarded, frozenset(outermost))

@@ -20,29 +20,31 @@ SHIFT_MULTIPLE = 32  # bytes; a kernel's wide loads stay aligned
 class Segments(NamedTuple):
     """The first segment of each buffer has that buffer's number."""
 
-    wiring: tuple[int, ...]  # for each mention, its segment
+    alias_pattern: tuple[int, ...]  # for each mention, its segment
     offsets: tuple[int, ...]  # for each mention, its offset less its segment's shift
     owners: tuple[int, ...]  # for each segment, its buffer
     shifts: list[int]
 
 
-def find(signatures: Sequence[Signature], wiring: Sequence[int], buffers: int) -> Segments | None:
+def find(
+    signatures: Sequence[Signature], alias_pattern: Sequence[int], buffers: int
+) -> Segments | None:
     """None if each buffer is one segment, which is at its start already."""
     layouts: list[Layout] = []
     fixed: set[int] = set()
     for signature in signatures:
         out, work = signature.out, signature.work
         if may_rewrite_buffer(out):
-            fixed.add(wiring[len(layouts)])
+            fixed.add(alias_pattern[len(layouts)])
         if work.kind is GATHER:
-            fixed.add(wiring[len(layouts) + 1])  # its layout does not say what is read
+            fixed.add(alias_pattern[len(layouts) + 1])  # its layout does not say what is read
         layouts += out, *filter(None, work.operands)
     moving = [
         (buffer, layout.low, layout.high, mention)
-        for mention, (buffer, layout) in enumerate(zip(wiring, layouts, strict=True))
+        for mention, (buffer, layout) in enumerate(zip(alias_pattern, layouts, strict=True))
         if buffer not in fixed
     ]
-    numbers, owners, shifts = list(wiring), list(range(buffers)), [0] * buffers
+    numbers, owners, shifts = list(alias_pattern), list(range(buffers)), [0] * buffers
     current = segment = end = -1
     for buffer, low, high, mention in sorted(moving):
         if buffer != current:
@@ -73,7 +75,7 @@ def without_offsets(signature: Signature) -> tuple[Any, ...]:
 
 
 def at_offsets(signatures: Sequence[Signature], offsets: Sequence[int]) -> list[Signature]:
-    """Those that are equal are one object, so that the planner sees a loop's turns repeat."""
+    """Those that are equal are one object, so that the planner sees a loop's iterations repeat."""
     places = iter(offsets)
     made: dict[tuple[Any, ...], Signature] = {}
     moved = []

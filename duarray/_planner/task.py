@@ -20,7 +20,7 @@ class Argument(NamedTuple):
     buffer: int
     nbytes: int
     intent: Intent
-    renamed: bool  # written to new memory, which then replaces the buffer's
+    out_of_place: bool  # written to new memory, which then replaces the buffer's
 
 
 @final
@@ -33,14 +33,16 @@ class Task:
         self.device, self.streams = group.device, group.streams
         self.line = group.stored[0][0].signature.line
         whole = {
-            node.buffer: node.out.whole for node, _ in group.stored if node not in group.renamed
+            node.buffer: node.out.whole
+            for node, _ in group.stored
+            if node not in group.out_of_place
         }
         self.arguments: list[Argument] = []
-        for buffer, renamed in lowering.arrays:
+        for buffer, out_of_place in lowering.arrays:
             intent = WRITE if buffer in whole else READ
-            if renamed or (whole.get(buffer) and buffer not in lowering.loaded):
+            if out_of_place or (whole.get(buffer) and buffer not in lowering.loaded):
                 intent = OVERWRITE
-            self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, renamed))
+            self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, out_of_place))
         self.pick_scalars = picker(self.scalars)
         self.pick_buffers: Picker
         self.pick_inputs: Picker
@@ -71,7 +73,7 @@ class Task:
     def allocations(self) -> tuple[int, ...]:
         """For each argument, the first one that is in the same allocation."""
         firsts: dict[tuple[int, bool], int] = {}
-        allocations = [(given.buffer, given.renamed) for given in self.arguments]
+        allocations = [(given.buffer, given.out_of_place) for given in self.arguments]
         return tuple(map(firsts.setdefault, allocations, count()))
 
     def exact_kernel(self) -> Kernel:

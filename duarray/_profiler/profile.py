@@ -123,7 +123,7 @@ class profile:  # noqa: N801 - used like a function
 
 
 def _kernel_rows(counts: Mapping[Key, int], seconds: Mapping[Key, float]) -> list[list[str]]:
-    """A loop whose shapes change at every turn still gets one row for each of its kernels."""
+    """A loop whose shapes change at every iteration still gets one row for each of its kernels."""
     alike: dict[tuple[Line, str], list[Key]] = collections.defaultdict(list)
     for key in counts:
         if key[1] == "kernel":

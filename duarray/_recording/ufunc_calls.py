@@ -151,10 +151,10 @@ def apply_with_options(
         for op, dtype in zip(ops, loop[len(values) :], strict=True):
             layout = axes and layouts.packed(dtype, shape, axes)
             into: Any = target if direct and target is not None else layout
-            lesson = recorded if repeatable and shape else None
+            cached = recorded if repeatable and shape else None
             results.append(
                 elementwise.compute(
-                    op, values, loop[: len(values)], dtype, shape, device, into, lesson
+                    op, values, loop[: len(values)], dtype, shape, device, into, cached
                 )
             )
     for place, each in enumerate(outs):

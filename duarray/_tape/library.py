@@ -39,9 +39,9 @@ def choose_place(views: Sequence[View], device: Device, size: int, work: int) ->
     buffers = list(dict.fromkeys([view.buffer for view in views]))
     with tape.lock:
         tape.compute(buffers)
-        place, rent = placement.choose(device, buffers, size, work)
+        place, host_work = placement.choose(device, buffers, size, work)
         for buffer in buffers:
-            buffer.rent = rent
+            buffer.host_work = host_work
     return place
 
 

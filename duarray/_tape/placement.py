@@ -48,7 +48,7 @@ def is_middling(size: int) -> bool:
 
 
 def note_new_plan(code: tuple[object, ...]) -> None:
-    """Planning costs more than fusion saves in a host loop whose shapes change at every turn."""
+    """Planning costs more than fusion saves in a host loop whose shapes keep changing."""
     if code not in account.recent_code:
         account.recent_code.append(code)
         return
@@ -89,7 +89,7 @@ def target_for(device: Device) -> Accelerator | None:
 def choose(
     device: Device, inputs: Sequence[Buffer], size: int, work: int
 ) -> tuple[Accelerator | None, int]:
-    """Where to run work that reads `inputs`, and the rent that its buffers carry afterwards."""
+    """Where to run work that reads `inputs`, and the host work that its buffers then carry."""
     large = size >= settings.min_size
     if large:
         account.small_streak = 0
@@ -99,7 +99,7 @@ def choose(
     if target is None:
         account.host_work += work if large else 0
         return None, 0
-    only_there = there = here = rent = 0
+    only_there = there = here = host_work = 0
     for buffer in inputs:
         copy = buffer.copy
         if copy is not None and copy.place is target:
@@ -108,14 +108,14 @@ def choose(
                 only_there += buffer.nbytes
         elif buffer.state is not UNINITIALIZED:
             here += buffer.nbytes
-            rent = max(rent, buffer.rent)
+            host_work = max(host_work, buffer.host_work)
     if not large:
         return target if only_there and 8 * only_there >= here else None, 0
     if 4 * there < here:
-        rent += work
+        host_work += work
         account.host_work += work
-        if rent < here or account.host_work < target.backend.compile_cost:
-            return None, rent
+        if host_work < here or account.host_work < target.backend.compile_cost:
+            return None, host_work
     account.kernels = account.kernel_bytes = 0
     return target, 0
 

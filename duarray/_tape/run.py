@@ -19,7 +19,7 @@ from duarray._planner.task import Task
 from duarray._tape import placement
 from duarray.backend import DeclinedError, DeviceLostError, Launch
 
-_aliases_of, _rent_of = operator.attrgetter("aliases"), operator.attrgetter("rent")
+_aliases_of, _host_work_of = operator.attrgetter("aliases"), operator.attrgetter("host_work")
 
 
 class Run:
@@ -75,7 +75,9 @@ class Run:
 
 
 def _execute(task: Task, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
-    place, rent = placement.choose(task.device, task.pick_inputs(buffers), task.size, task.work)
+    place, host_work = placement.choose(
+        task.device, task.pick_inputs(buffers), task.size, task.work
+    )
     shared = [*filter(_aliases_of, buffers)]
     if shared and any(map(sharing.is_shared, _written(task, buffers))):
         place = None
@@ -91,9 +93,9 @@ def _execute(task: Task, buffers: list[Buffer], scalars: Sequence[Any]) -> None:
     if place is None and not _zeroed_by_system(task, buffers[0], scalars):
         (_launch_beside_aliases if shared else _launch)(task, None, buffers, scalars)
         placement.note_host_kernel(task.size, task.work * task.itemsize)
-    if rent or any(map(_rent_of, buffers)):
+    if host_work or any(map(_host_work_of, buffers)):
         for buffer in buffers:
-            buffer.rent = rent
+            buffer.host_work = host_work
 
 
 def _written(task: Task, buffers: list[Buffer]) -> list[Buffer]:
@@ -116,7 +118,7 @@ def _launch_beside_aliases(
     """
     stand_ins, originals = {}, {}
     for buffer, given in zip(buffers, task.arguments, strict=True):
-        if given.renamed and sharing.is_shared(buffer):
+        if given.out_of_place and sharing.is_shared(buffer):
             originals[buffer] = buffer.acquire(place, WRITE).copy()
             stand_ins[buffer] = new_buffer(buffer.nbytes, buffer.device)
             stand_ins[buffer].replace(place, originals[buffer])
@@ -130,7 +132,7 @@ def _go_on_after_loss(
     task: Task, buffers: list[Buffer], scalars: Sequence[Any], error: DeviceLostError
 ) -> None:
     """Run the task on the host or, if an operand went with the device, give up its results too."""
-    lost = [k for each in task.pick_inputs(buffers) if type(k := each.keeper) is faults.Lost]
+    lost = [k for each in task.pick_inputs(buffers) if type(k := each.hook) is faults.Lost]
     if lost and any(map(sharing.is_shared, _written(task, buffers))):
         _events.warn_later(f"A write to memory that NumPy shares was not made. {error}")
     elif lost:
@@ -180,9 +182,9 @@ def _launch(
         launch = _prepared(task, place)
     memories: list[Any] = []
     replacements: list[tuple[Buffer, Any]] = []
-    for number, (_, nbytes, intent, renamed) in enumerate(task.arguments):
+    for number, (_, nbytes, intent, out_of_place) in enumerate(task.arguments):
         buffer = buffers[number]
-        if not renamed:
+        if not out_of_place:
             memories.append(buffer.acquire(place, intent, buffers))
         elif place is None:
             memories.append(numpy.empty(nbytes, numpy.uint8))

@@ -40,12 +40,12 @@ class _Form:
             for layout in signature.work.operands:
                 (scalars if layout is None else buffers).append(next(place))
         self.pick_buffers, self.pick_scalars = picker(buffers), picker(scalars)
-        self.wirings: dict[tuple[int, ...], _Wiring] = {}
-        self.latest: _Wiring | None = None
+        self.alias_patterns: dict[tuple[int, ...], _AliasPattern] = {}
+        self.latest: _AliasPattern | None = None
         self.unshifted: dict[tuple[Any, ...], Plan] = {}  # if it is known without its offsets
 
 
-class _Wiring:
+class _AliasPattern:
     """Which mentions are of the same buffer, given for each the place of its first mention."""
 
     def __init__(self, first_mentions: tuple[int, ...]) -> None:
@@ -86,59 +86,69 @@ class Batch:
         if form is None:
             form = _forms[signatures] = _Form(signatures)
         flat: list[Any] = functools.reduce(operator.iadd, entries, [])
-        mentions, wiring = form.pick_buffers(flat), form.latest
-        # Checking that the wiring is the last one again takes a fraction of working it out.
-        buffers = wiring.pick_firsts(mentions) if wiring else ()
-        if not wiring or wiring.spread(buffers) != mentions or len(set(buffers)) < len(buffers):
+        mentions, alias_pattern = form.pick_buffers(flat), form.latest
+        # Checking that the alias pattern is the last one again takes a fraction of working it out.
+        buffers = alias_pattern.pick_firsts(mentions) if alias_pattern else ()
+        if (
+            not alias_pattern
+            or alias_pattern.spread(buffers) != mentions
+            or len(set(buffers)) < len(buffers)
+        ):
             firsts: dict[Buffer, int] = {}
             key = tuple(map(firsts.setdefault, mentions, count()))
-            wiring = form.wirings.get(key)
-            if wiring is None:
-                wiring = form.wirings[key] = _Wiring(key)
+            alias_pattern = form.alias_patterns.get(key)
+            if alias_pattern is None:
+                alias_pattern = form.alias_patterns[key] = _AliasPattern(key)
                 _charge(len(entries))
-            form.latest, buffers = wiring, tuple(firsts)
-        self._wiring, self.buffers, self.scalars = wiring, buffers, form.pick_scalars(flat)
+            form.latest, buffers = alias_pattern, tuple(firsts)
+        self._alias_pattern, self.buffers, self.scalars = (
+            alias_pattern,
+            buffers,
+            form.pick_scalars(flat),
+        )
 
     def live(self) -> tuple[bool, ...]:
         """For each buffer, whether anything refers to it but these entries.
 
         A stray reference can only make a dead buffer look live, which costs a store.
         """
-        return tuple(map(operator.gt, map(sys.getrefcount, self.buffers), self._wiring.references))
+        return tuple(
+            map(operator.gt, map(sys.getrefcount, self.buffers), self._alias_pattern.references)
+        )
 
     def plan(
-        self, reason: Reason, wanted: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()
+        self, reason: Reason, wanted: Sequence[Buffer] = (), call_operands: Sequence[Buffer] = ()
     ) -> Plan:
         buffers = self.buffers
         request = (
             self.live(),
             reason,
             tuple([buffers.index(buffer) for buffer in wanted if buffer in buffers]),
-            tuple([buffers.index(b) for b in fleeting if b in buffers and not b.postponed]),
+            tuple([buffers.index(b) for b in call_operands if b in buffers and not b.postponed]),
             placement.target_for(self._signatures[0].device) is not None,
         )
-        found = self._wiring.plans.get(request)
+        found = self._alias_pattern.plans.get(request)
         if found is None:
-            found = self._wiring.plans[request] = self._shift_or_make(Request(*request))
+            found = self._alias_pattern.plans[request] = self._shift_or_make(Request(*request))
             _charge(len(self._signatures))
         else:
             placement.account.churn = 0
         return found
 
     def _shift_or_make(self, request: Request) -> Plan:
-        signatures, numbers = self._signatures, self._wiring.numbers
+        signatures, numbers = self._signatures, self._alias_pattern.numbers
         parts = segments.find(signatures, numbers, len(self.buffers))
         if parts is None:
             self._note_planning()
             return plan(signatures, numbers, request)
         code = tuple(map(segments.without_offsets, signatures))
         form = _forms.get(code) or _forms.setdefault(code, _Form(signatures))
-        key = parts.wiring, parts.offsets, parts.owners, request
+        key = parts.alias_pattern, parts.offsets, parts.owners, request
         found = form.unshifted.get(key)
         if found is None:
             self._note_planning()
             at_start = segments.at_offsets(signatures, parts.offsets)
-            found = form.unshifted[key] = plan(at_start, parts.wiring, request, parts.owners)
+            found = form.unshifted[key] = plan(at_start, parts.alias_pattern, request, parts.owners)
             _charge(len(signatures))
         else:
             placement.account.churn = 0

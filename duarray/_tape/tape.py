@@ -96,22 +96,22 @@ def since(marked: tuple[int, int]) -> list[Entry] | None:
     return added if observations[0] == marked[0] else None
 
 
-def compute(buffers: Sequence[Buffer], fleeting: Sequence[Buffer] = ()) -> None:
+def compute(buffers: Sequence[Buffer], call_operands: Sequence[Buffer] = ()) -> None:
     """Finish the writes to `buffers`, and the work that is linked with them."""
     observations[0] += 1
     if not entries and _state.run is None:
         return
     wanted = [buffer for buffer in buffers if is_pending(buffer, readers_too=False)]
     if wanted:
-        _flush(Reason.OBSERVATION, wanted, fleeting)
-        for buffer in fleeting:
+        _flush(Reason.OBSERVATION, wanted, call_operands)
+        for buffer in call_operands:
             buffer.postponed = True
 
 
-def await_value(buffer: Buffer, fleeting: Sequence[Buffer] = ()) -> None:
+def await_value(buffer: Buffer, call_operands: Sequence[Buffer] = ()) -> None:
     """Let the device finish the buffer while the lock is free, so that other threads can work."""
     with lock:
-        compute((buffer,), fleeting)
+        compute((buffer,), call_operands)
         copy = buffer.copy
         if copy is None or buffer.state is not DEVICE:
             return
@@ -192,13 +192,13 @@ def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
 
 
 def _flush(
-    reason: Reason, linked_to: Sequence[Buffer] = (), fleeting: Sequence[Buffer] = ()
+    reason: Reason, linked_to: Sequence[Buffer] = (), call_operands: Sequence[Buffer] = ()
 ) -> None:
     with lock:
         while _state.run is not None:
             _go_on()
         with Hold() as hold:
-            _start_run(reason, linked_to, fleeting)
+            _start_run(reason, linked_to, call_operands)
             _advance(hold)
         while _state.run is not None:
             _go_on()
@@ -207,7 +207,9 @@ def _flush(
     _events.release_warnings()
 
 
-def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[Buffer]) -> None:
+def _start_run(
+    reason: Reason, linked_to: Sequence[Buffer], call_operands: Sequence[Buffer]
+) -> None:
     observations[0] += 1
     taken = entries[:]
     chosen, others = connected(taken, linked_to) if linked_to else (taken, [])
@@ -218,7 +220,7 @@ def _start_run(reason: Reason, linked_to: Sequence[Buffer], fleeting: Sequence[B
     if not chosen:
         return
     batch = Batch(chosen)
-    plan = batch.plan(reason, linked_to, fleeting)
+    plan = batch.plan(reason, linked_to, call_operands)
     _state.run = Run(plan, batch.buffers, batch.scalars)
     entries[: len(taken)] = [*others, *plan.pick_kept(chosen)]
     _state.index = None

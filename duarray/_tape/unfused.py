@@ -20,7 +20,7 @@ def suits(entry: Entry) -> bool:
     if signature.device.accelerator is not None or not placement.is_middling(signature.size):
         return False
     for item in entry:
-        if type(item) is Buffer and (item.copy is not None or item.keeper is not None):
+        if type(item) is Buffer and (item.copy is not None or item.hook is not None):
             return False
     return True
 

@@ -67,7 +67,7 @@ def launch(
         place = gpu_for(kernel.name, device)
         staged = Staged(args, writes, as_pointers=routine == "RawKernel")
         given = [kernel, bool(_events.listeners), *staged.args]
-        faults.suspect(kernel.name)
+        faults.note_launch(kernel.name)
         try:
             made = library.call(place, device, routine, given, options, staged.written, kernel.name)
         except DeclinedError as error:

@@ -192,7 +192,7 @@ class Kernel:
     def needed(self, targets: Iterable[int], known: Container[int], *, enter: bool) -> list[int]:
         """The steps, in order, that `targets` need beyond `known`.
 
-        The insides of windows are left out, and so are the operands of reductions unless `enter`.
+        The insides of masked stores are left out, as are reductions' operands unless `enter`.
         """
         found: set[int] = set()
         waiting = list(targets)

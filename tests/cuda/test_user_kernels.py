@@ -162,7 +162,7 @@ def test_the_profile_names_the_kernel(launcher):
 
 def test_a_late_error_could_name_the_kernel_and_its_line(launcher):
     squared_diff(np.array(REAL), numpy.float32(1))
-    name, (file, _) = faults.suspects[-1]
+    name, (file, _) = faults.unchecked_kernels[-1]
     assert (name, file) == ("squared_diff", __file__)
 
 

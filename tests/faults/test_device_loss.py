@@ -72,9 +72,9 @@ def test_lost_values_raise_and_the_others_stay_usable(run):
 
 def test_a_late_error_names_the_suspects_since_the_last_wait(run):
     code = """
-        faults.suspect("cleared")
+        faults.note_launch("cleared")
         np.synchronize()
-        faults.suspect("blur")
+        faults.note_launch("blur")
         print(__import__("sys")._getframe().f_lineno - 1)
         break_device()
         print(error_of(np.synchronize))

@@ -67,7 +67,7 @@ def _write_batch(writer: Writer, batch: Batch, walk: Walk, *, whole: bool) -> No
 
 
 def _core(kernel: Kernel, axes: tuple[int, ...]) -> Core | None:
-    """The box that no window's edge crosses, if it holds most of the work."""
+    """The box that no mask's edge crosses, if it holds most of the work."""
     edges: dict[int, set[int]] = {}
     for step in kernel.steps:
         for axis, start, stop in step.bounds if type(step) is Window else ():
@@ -83,7 +83,7 @@ def _core(kernel: Kernel, axes: tuple[int, ...]) -> Core | None:
 
 
 def _within_core(kernel: Kernel, core: Core) -> Kernel:
-    """The kernel with each window replaced by the side that applies in the core."""
+    """The kernel with each masked store replaced by the side that applies in the core."""
     chosen: list[int] = []
     steps: list[Step] = []
     for number, step in enumerate(kernel.steps):
@@ -97,7 +97,7 @@ def _within_core(kernel: Kernel, core: Core) -> Kernel:
 
 
 def _write_core_and_edges(writer: Writer, batch: Batch, walk: Walk, core: Core) -> None:
-    """Most batches need no test for any window. The others go one element at a time."""
+    """Most batches need no test for any mask. The others go one element at a time."""
     kernel, (moving,) = writer.kernel, walk.axes
     reach = (batch.items - 1) * int(walk.pitch)
     tests = []

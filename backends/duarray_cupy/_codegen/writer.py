@@ -205,9 +205,9 @@ class Writer:
             self.line(f"const {kind} {name} = {self._expression(number)};")
         self.names[number] = name
 
-    def _within(self, number: int, window: Window) -> str:
+    def _within(self, number: int, masked: Window) -> str:
         tests = []
-        for axis, start, stop in window.bounds:
+        for axis, start, stop in masked.bounds:
             first = self.number("start", (number, axis), start)
             tests.append(
                 f"within(i{axis}, {first}, {self.number('width', (number, axis), stop - start)})"
