@@ -14,10 +14,12 @@ import hypothesis
 import pytest
 
 import duarray
+import kernel_rules
 from duarray._array.array import current_device
 from duarray._memory import devices
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
+from duarray_numpy import NumpyBackend
 
 hypothesis.settings.register_profile(
     "quick",
@@ -79,6 +81,25 @@ def idle_threads_of_earlier_tests(monkeypatch):
         return all(thread.daemon for thread in others)
 
     monkeypatch.setattr("duarray._array.array.is_only_thread", is_only_thread)
+
+
+@pytest.fixture(autouse=True)
+def kernels_follow_the_rules(monkeypatch):
+    """Check each kernel of the host and of `sim`. A failure counts even if something catches it."""
+    prepare, broken = NumpyBackend.prepare, []
+
+    def checked(self, device, kernel):
+        try:
+            kernel_rules.check_kernel(kernel)
+        except kernel_rules.BrokenKernelError as error:
+            broken.append(error)
+            raise
+        return prepare(self, device, kernel)
+
+    monkeypatch.setattr(NumpyBackend, "prepare", checked)
+    yield
+    if broken:
+        raise broken[0]
 
 
 @pytest.fixture

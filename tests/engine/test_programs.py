@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kernel_rules
 import programs
 from duarray._planner import dataflow, schedule
 from duarray._tape import record, structure, tape
@@ -44,6 +45,7 @@ HAZARD_CHECKS = {
 @pytest.mark.parametrize("fault", HAZARD_CHECKS)
 def test_random_programs_notice_a_missing_hazard_check(host, monkeypatch, fault):
     monkeypatch.setattr(*HAZARD_CHECKS[fault])
+    monkeypatch.setattr(kernel_rules, "check_kernel", lambda kernel: None)  # values must show it
     with pytest.raises(AssertionError):
         for seed in range(1500):
             programs.check_program(*programs.generate(random.Random(seed)))
