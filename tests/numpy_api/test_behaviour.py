@@ -2,7 +2,6 @@
 
 import warnings
 
-import numpy
 import pytest
 
 import duarray
@@ -15,12 +14,20 @@ CASES = run.load_cases(str(FOLDER / "numpy_behaviour.py"))
 
 @pytest.mark.parametrize("name", CASES)
 def test_case_agrees_with_numpy(name, mode):
-    case = CASES[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", "A kernel failed to compile")
-        want, got = run.outcome(case, numpy), run.outcome(case, duarray)
-    assert not list(run.mismatches(want, got, getattr(case, "rtol", None), "result"))
+        assert not run.compare(CASES[name], duarray)
+
+
+@pytest.mark.parametrize(
+    ("case", "raises"),
+    [(lambda np: np.nothing, None), (lambda np: np.nothing, TypeError), (lambda np: 1, TypeError)],
+    ids=["unmarked", "another class", "no error"],
+)
+def test_a_case_must_end_as_it_is_marked(case, raises):
+    case.raises = raises
+    assert [kind for kind, _ in run.compare(case, duarray)] == ["broken case"]
 
 
 @pytest.mark.parametrize(
