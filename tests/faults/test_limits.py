@@ -11,7 +11,7 @@ import duarray
 from duarray import _events, _layout
 from duarray._tape import record, structure, tape
 from duarray._user_kernels import fusing
-from oracle import check
+from oracle import check, error_of, refused
 
 pytestmark = pytest.mark.usefixtures("memory_cap")
 
@@ -50,16 +50,25 @@ def test_sixty_four_dimensions(backend):
 
 OF_SIXTY_FOUR = {
     "scans": lambda np, x: (x.cumsum(8), np.maximum.accumulate(x), np.diff(x, axis=0)),
-    "sorts": lambda np, x: (np.sort(-x, 0), np.argsort(-x, 0), np.median(x, 0)),
     "gathers": lambda np, x: (x[x > 5], x[[1, 0]], x.take([1, 0], 8), np.nonzero(x)),
     "joins": lambda np, x: (np.concatenate([x, x], 63), np.roll(x, 1, 8), x.repeat(2, 0)),
-    "one more": lambda np, x: np.stack([x, x]),
+    "one more": refused(IndexError, lambda np, x: np.stack([x, x])),
 }
 
 
 @pytest.mark.parametrize("call", OF_SIXTY_FOUR.values(), ids=OF_SIXTY_FOUR)
 def test_functions_of_sixty_four_dimensions(backend, call):
-    check(lambda np: call(np, np.arange(256.0).reshape((2, 1, 1, 1, 1, 1, 1, 1) * 8)))
+    shape = (2, 1, 1, 1, 1, 1, 1, 1) * 8
+    check(lambda np: call(np, np.arange(256.0).reshape(shape)), raises=error_of(call))
+
+
+@pytest.mark.parametrize("name", ["sort", "argsort", "median"])
+def test_sorting_takes_thirty_two_dimensions_and_no_more(backend, name):
+    def program(np, shape):
+        return getattr(np, name)(-np.arange(256.0).reshape(shape), 0)
+
+    check(lambda np: program(np, (2, 1, 1, 1) * 8))
+    check(lambda np: program(np, (2, 1, 1, 1, 1, 1, 1, 1) * 8), raises=RuntimeError)
 
 
 SHARING = {

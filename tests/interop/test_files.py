@@ -1,5 +1,6 @@
 """Files hold exactly what NumPy would write, and pickles open anywhere and in any later version."""
 
+import contextlib
 import pickle
 import pickletools
 from pathlib import Path
@@ -61,6 +62,11 @@ TEXTS = {
     "ragged": b"1,2,3\n5,6,7,8\n",
     "empty": b"",
 }
+REFUSED_TEXTS = {
+    "loadtxt": dict.fromkeys(["byte order mark", "a gap", "ragged"], ValueError),
+    "genfromtxt": {"ragged": ValueError},
+    "load": dict.fromkeys(TEXTS, ValueError) | {"empty": EOFError},
+}
 
 
 @pytest.mark.parametrize("text", TEXTS)
@@ -69,7 +75,8 @@ def test_readers_accept_and_refuse_what_numpy_does(backend, tmp_path, reader, te
     path = tmp_path / "table.csv"
     path.write_bytes(TEXTS[text])
     options = {"fromfile": {"dtype": "u1"}, "load": {}}.get(reader, {"delimiter": ","})
-    check(lambda np: getattr(np, reader)(path, **options) * 2)
+    error = REFUSED_TEXTS.get(reader, {}).get(text)
+    check(lambda np: getattr(np, reader)(path, **options) * 2, raises=error)
 
 
 def test_writes_to_a_memory_map_reach_the_file(mode, tmp_path):
@@ -86,13 +93,17 @@ def test_writes_to_a_memory_map_reach_the_file(mode, tmp_path):
     assert_same_values(numpy.load(path), want * pending(numpy))
 
 
+# Each is a series of writes.
 MAP_USES = {
-    "out": lambda np, m, x: (np.add(x, 1, out=m), np.cumsum(x[1:], 0, out=m[1:])),
-    "copyto and put": lambda np, m, x: (np.copyto(m, x), np.put(m, np.arange(10), x[1])),
-    "mask": lambda np, m, x: m.__setitem__(x > 3, 4),
-    "sort": lambda np, m, x: (np.copyto(np.asarray(m), x), np.asarray(m).sort()),
-    "frombuffer": lambda np, m, x: np.frombuffer(m).__iadd__(x.ravel()),
-    "read, then write": lambda np, m, x: (np.asarray(m) + x, m.fill(5)),
+    "out": [lambda np, m, x: np.add(x, 1, out=m), lambda np, m, x: np.cumsum(x[1:], 0, out=m[1:])],
+    "copyto and put": [
+        lambda np, m, x: np.copyto(m, x),
+        lambda np, m, x: np.put(m, np.arange(10), x[1]),
+    ],
+    "mask": [lambda np, m, x: m.__setitem__(x > 3, 4)],
+    "sort": [lambda np, m, x: np.copyto(np.asarray(m), x), lambda np, m, x: np.asarray(m).sort()],
+    "frombuffer": [lambda np, m, x: np.frombuffer(m).__iadd__(x.ravel())],
+    "fill": [lambda np, m, x: m.fill(5)],
 }
 
 
@@ -103,7 +114,12 @@ def test_a_memory_map_and_its_file_are_as_in_numpy(backend, tmp_path, use, acces
         path = tmp_path / np.__name__
         path.write_bytes(bytes(8 * VALUES.size))
         mapped = np.memmap(path, float, access, shape=VALUES.shape)
-        return use(np, mapped, pending(np)), path.read_bytes(), mapped
+        x = pending(np)
+        results = [np.asarray(mapped) + x]
+        for write in use:
+            with pytest.raises(ValueError) if access == "r" else contextlib.nullcontext():
+                results.append(write(np, mapped, x))
+        return results, path.read_bytes(), mapped
 
     check(program)
 

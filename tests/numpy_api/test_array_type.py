@@ -10,7 +10,7 @@ import numpy
 import pytest
 
 import duarray
-from oracle import check
+from oracle import check, public_class
 
 SOURCES = {
     "small": lambda np: np.arange(6.0).reshape(2, 3) + 1,
@@ -35,23 +35,16 @@ copy.copy(x), copy.deepcopy(x), [pickle.loads(pickle.dumps(x.copy("K"), p)) for 
 bool(x[0, :1]), complex(x[0, 0, ...]), x[-1], x[np.int8(1)], x[1][1], x[1, ...], x[None, 0]
 x[1].sum(), x[0] + x[1], 2 - x[1], x[0] @ x[1], np.dot(x[0], x[1]), x[1].copy(), x[0] == x[1]
 x.squeeze() is x, x.view(type(x)), x.view(x.dtype, type=type(x)), x[:1].squeeze().base is None
-bool(x)
-int(x)
-operator.index(x)
-hash(x)
-x[99]
-x[0, 99]
-x[2**70]
-x[0, 0, 0]
-x[0.5]
-x[1:], x[1.0:]
 x[1:, 1], x[1:, True], x[None:, :], x[None, :], x[:, None]
-x.flat[99]
-iter(x[0, 0, ...])
-len(x[0, 0, ...])
-x.__delitem__(0)
-x.nothing
 """.strip().splitlines()
+REFUSED_READS = {
+    **dict.fromkeys(["bool(x)", "x.__delitem__(0)"], ValueError),
+    **dict.fromkeys(["int(x)", "operator.index(x)", "hash(x)", "x[1:], x[1.0:]"], TypeError),
+    **dict.fromkeys(["iter(x[0, 0, ...])", "len(x[0, 0, ...])"], TypeError),
+    **dict.fromkeys(["x[99]", "x[0, 99]", "x[2**70]", "x[0, 0, 0]", "x[0.5]"], IndexError),
+    "x.flat[99]": IndexError,
+    "x.nothing": AttributeError,
+}
 WRITES = """
 x.fill(3); x[1, 1] = 7; x[0] = x[1]; x[1] += x[0]; x[0] *= 2; x[:, 0] = 9
 x[0][1] = 5; x[1, 1:] = x[1, :-1]; x[0, 0] = x[1, 1, ...]; x[1] = [2]
@@ -67,21 +60,28 @@ x.shape = -1
 x = x.copy(); x.dtype = "u4"
 x = x.copy(); x.resize(5, 7); x[4, 6] = 1
 x = x.copy("F"); x.resize(x.shape[::-1]); x = x, x.flags.owndata
-x = x.copy(); view = x[1:]; x.resize(70)
-x[1:].resize(70)
 x.__setstate__(numpy.arange(20).__reduce__()[2])
-x[0, 0] = 1; x.flags.writeable = False; x[0, 0] = 2
-x.setflags(write=False); x[0] += 1
-x.setflags(write=False); x[0] = x[0]
-x.setflags(write=False); x.flat[0] = 1
-x.setflags(write=False); x.sort()
-x = x.copy(); x.flags.writeable = False; x[1:].flags.writeable = True
 x.flags.aligned = False; x += 1; x = x, x.flags.aligned
-x[0, 0] = [1, 2]
-x[0] = np.ones(5)
-x[0] += np.ones((2, 1))
-x[0, 0] = "one"
 """.strip().splitlines()
+# It is the last statement of each that raises.
+REFUSED_WRITES = {
+    "x = x.copy(); view = x[1:]; x.resize(70)": ValueError,
+    "x[1:].resize(70)": ValueError,
+    "x[0, 0] = 1; x.flags.writeable = False; x[0, 0] = 2": ValueError,
+    "x.setflags(write=False); x[0] += 1": ValueError,
+    "x.setflags(write=False); x[0] = x[0]": ValueError,
+    "x.setflags(write=False); x.flat[0] = 1": ValueError,
+    "x.setflags(write=False); x.sort()": ValueError,
+    "x = x.copy(); x.flags.writeable = False; x[1:].flags.writeable = True": ValueError,
+    "x[0, 0] = [1, 2]": (TypeError, ValueError),
+    "x[0] = np.ones(5)": ValueError,
+    "x[0] += np.ones((2, 1))": (TypeError, ValueError),
+    "x[0, 0] = 'one'": ValueError,
+}
+REFUSED_BY_SOME = {
+    "x.imag = 3": dict.fromkeys(["small", "large", "transposed"], TypeError),
+    "x.shape = -1": dict.fromkeys(["transposed", "strided"], AttributeError),
+}
 MODULES = {"copy": copy, "operator": operator, "pickle": pickle, "numpy": numpy}
 
 
@@ -91,27 +91,37 @@ def test_it_has_every_public_member_of_ndarray():
     assert not usable - set(dir(duarray.duarray))
 
 
-@pytest.mark.parametrize("expression", READS)
+@pytest.mark.parametrize("expression", [*READS, *REFUSED_READS])
 def test_reading(expression, backend):
     for source in SOURCES.values():
-        check(lambda np, make=source: eval(expression, {**MODULES, "np": np, "x": make(np)}))
+        check(
+            lambda np, make=source: eval(expression, {**MODULES, "np": np, "x": make(np)}),
+            raises=REFUSED_READS.get(expression),
+        )
 
 
 @pytest.mark.parametrize("computed", [False, True])
-@pytest.mark.parametrize("statements", WRITES)
+@pytest.mark.parametrize("statements", [*WRITES, *REFUSED_WRITES])
 def test_writing(statements, computed, backend):
     def program(np, source):
-        names = {**MODULES, "np": np, "x": source(np)}
+        names = {**MODULES, "np": np, "x": SOURCES[source](np)}
         if computed:
             names["x"].tolist()
             names["x"].data.release()
         earlier = names["x"] + 1
         if computed:
             earlier.tolist()
-        exec(statements, names)
-        return names["x"], earlier
+        error = REFUSED_WRITES.get(statements) or REFUSED_BY_SOME.get(statements, {}).get(source)
+        if not error:
+            exec(statements, names)
+            return names["x"], earlier
+        before, _, last = statements.rpartition("; ")
+        exec(before, names)
+        with pytest.raises(error) as caught:
+            exec(last, names)
+        return names["x"], earlier, public_class(caught.value)
 
-    for source in SOURCES.values():
+    for source in SOURCES:
         check(lambda np, source=source: program(np, source))
 
 
@@ -145,11 +155,13 @@ def test_iteration_sees_writes_made_during_it(mode):
 def test_element_write_is_seen_by_the_next_bounds_check(mode):
     def program(np):
         x, index = np.arange(20.0), np.arange(20)
-        x[index].tolist()
+        first = x[index].tolist()
         index.data.release()
-        x[index].tolist()
+        second = x[index].tolist()
         index[3] = 20
-        return x[index]
+        with pytest.raises(IndexError):
+            x[index]
+        return first, second
 
     check(program)
 

@@ -6,7 +6,7 @@ import pytest
 
 import duarray
 from awkward_arrays import awkward, whole_numbers, with_nans
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, refused
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_interp(device):
 
 
 PROGRAMS = [
-    lambda np, x: np.bincount(x[0]),
-    lambda np, x: np.bincount(x[0].astype("i")),
-    lambda np, x: np.bincount(abs(x).astype("i")),
+    refused(TypeError, lambda np, x: np.bincount(x[0])),
+    refused(ValueError, lambda np, x: np.bincount(x[0].astype("i"))),
+    refused(ValueError, lambda np, x: np.bincount(abs(x).astype("i"))),
     lambda np, x: np.bincount(abs(x[0]).astype("L")),
-    lambda np, x: np.bincount(x[0] > 0, minlength=-1),
-    lambda np, x: np.bincount(x[0] > 0, minlength=2.0),
-    lambda np, x: np.bincount(x[0] > 0, x[1, 1:]),
-    lambda np, x: np.bincount(x[0] > 0, x[1] * 1j),
+    refused(ValueError, lambda np, x: np.bincount(x[0] > 0, minlength=-1)),
+    refused(TypeError, lambda np, x: np.bincount(x[0] > 0, minlength=2.0)),
+    refused(ValueError, lambda np, x: np.bincount(x[0] > 0, x[1, 1:])),
+    refused(TypeError, lambda np, x: np.bincount(x[0] > 0, x[1] * 1j)),
     lambda np, x: np.bincount(x[0, :0] > 0, minlength=3),
     lambda np, x: np.count_nonzero(x),
     lambda np, x: np.count_nonzero(x * 1j, 1, keepdims=True),
@@ -94,33 +94,34 @@ PROGRAMS = [
     lambda np, x: np.histogram(x, np.arange(-2, 3), weights=x + 2j),
     lambda np, x: np.histogram(x * 0),
     lambda np, x: np.histogram(x > 0, 2),
-    lambda np, x: np.histogram(x, 0),
-    lambda np, x: np.histogram(x, [3, 1]),
+    refused(ValueError, lambda np, x: np.histogram(x, 0)),
+    refused(ValueError, lambda np, x: np.histogram(x, [3, 1])),
     lambda np, x: np.histogram(x[:0]),
-    lambda np, x: np.histogram(np.array(with_nans(90, "d"))),
+    refused(ValueError, lambda np, x: np.histogram(np.array(with_nans(90, "d")))),
     lambda np, x: np.histogram(np.array(with_nans(90, "d")), range=(-9, 9)),
     lambda np, x: np.histogram_bin_edges(x, "fd"),
     lambda np, x: np.histogram2d(x[0], x[1], (3, 4)),
     lambda np, x: np.histogramdd(x[:, :3], 2, weights=x[:, 3]),
     lambda np, x: np.interp(0.5, np.arange(9), x[0]),
     lambda np, x: np.interp(x, [0, 1, 2.5], [3, 1, 4], period=3),
-    lambda np, x: np.interp(x, [0, 1], [3, 1, 4]),
-    lambda np, x: np.interp(x, [], []),
+    refused(ValueError, lambda np, x: np.interp(x, [0, 1], [3, 1, 4])),
+    refused(ValueError, lambda np, x: np.interp(x, [], [])),
     lambda np, x: np.convolve(x[0], 2) + 0,
-    lambda np, x: np.convolve(x, [1]),
-    lambda np, x: np.convolve(x[0], []),
-    lambda np, x: np.correlate(x[0], [1], "middle"),
+    refused(ValueError, lambda np, x: np.convolve(x, [1])),
+    refused(ValueError, lambda np, x: np.convolve(x[0], [])),
+    refused(ValueError, lambda np, x: np.correlate(x[0], [1], "middle")),
 ]
 
 
 @pytest.mark.parametrize("number", range(len(PROGRAMS)))
 def test_arguments(device, number):
-    check(lambda np: PROGRAMS[number](np, np.array(whole_numbers((12, 9), "d"))))
+    row = PROGRAMS[number]
+    check(lambda np: row(np, np.array(whole_numbers((12, 9), "d"))), raises=error_of(row))
 
 
 def test_arguments_on_arrays_that_move(offloading):
-    for program in PROGRAMS:
-        check(lambda np: program(np, np.array(whole_numbers((12, 9), "d")) * 1))
+    for row in PROGRAMS:
+        check(lambda np: row(np, np.array(whole_numbers((12, 9), "d")) * 1), raises=error_of(row))
 
 
 def test_bin_edges_land_on_their_operands_device(host):

@@ -5,7 +5,7 @@ import pytest
 
 import duarray
 from conftest import running
-from oracle import DTYPES, assert_same_outcome, check, outcome
+from oracle import DTYPES, assert_same_outcome, check, error_of, outcome, refused
 from samples import check_on_device, check_seeds, comparing_calls, random_array, values
 
 MAKERS = {
@@ -84,9 +84,15 @@ def test_arange(backend, dtype):
         (2**60, 2**60 + 99, 7),
         (1, 1e4, 99.9),
     ]
-    ends += [(numpy.float32(0.1), numpy.int8(20), numpy.float32(0.3)), (5, 1), (0, numpy.nan)]
+    ends += [(numpy.float32(0.1), numpy.int8(20), numpy.float32(0.3)), (5, 1), (2,)]
     for arguments in ends:
-        check(lambda np, arguments=arguments: np.arange(*arguments, dtype=dtype))
+        error = None
+        if dtype is not None and dtype.kind == "b" and len(numpy.arange(*arguments)) > 2:
+            error = TypeError
+        elif dtype is not None and dtype.kind in "iu" and dtype.itemsize < 8 and 2**60 in arguments:
+            error = OverflowError
+        check(lambda np, arguments=arguments: np.arange(*arguments, dtype=dtype), raises=error)
+    check(lambda np: np.arange(0, numpy.nan, dtype=dtype), raises=ValueError)
 
 
 def test_the_like_functions_follow_the_prototype(mode):
@@ -113,19 +119,18 @@ def test_the_like_functions_stay_on_the_device(device):
 
 
 ERRORS = [
-    lambda np: np.zeros((-1, 30)),
-    lambda np: np.eye(-30, -30),
-    lambda np: np.eye(30.0),
-    lambda np: np.linspace(0, 1, -20),
-    lambda np: np.linspace(0, 1, 20.0),
-    lambda np: np.arange(0, 30, 0),
-    lambda np: np.arange(start=30),
-    lambda np: np.diag(np.ones((3, 3, 3))),
-    lambda np: np.geomspace(0, 1, 30),
+    refused(ValueError, lambda np: np.zeros((-1, 30))),
+    refused(ValueError, lambda np: np.eye(-30, -30)),
+    refused(TypeError, lambda np: np.eye(30.0)),
+    refused(ValueError, lambda np: np.linspace(0, 1, -20)),
+    refused(TypeError, lambda np: np.linspace(0, 1, 20.0)),
+    refused(ZeroDivisionError, lambda np: np.arange(0, 30, 0)),
+    refused(TypeError, lambda np: np.arange(start=30)),
+    refused(ValueError, lambda np: np.diag(np.ones((3, 3, 3)))),
+    refused(ValueError, lambda np: np.geomspace(0, 1, 30)),
 ]
 
 
 @pytest.mark.parametrize("program", ERRORS)
 def test_errors(device, program):
-    assert isinstance(outcome(program, numpy), Exception)
-    check(program)
+    check(program, raises=error_of(program))

@@ -102,7 +102,9 @@ def test_read_only_argument_stays_so(mode):
     def program(np):
         x = np.arange(20.0) + 1
         x.flags.writeable = False
-        return on_host(np, lambda a: a.fill(2), x)
+        with pytest.raises(ValueError, match="read-only"):
+            on_host(np, lambda a: a.fill(2), x)
+        return x
 
     check(program)
 
@@ -149,6 +151,6 @@ def test_strings_dates_and_records(mode):
 
 def test_arguments_that_our_version_does_not_take_are_left_to_numpy(mode):
     check(lambda np: np.empty_like(prototype=np.ones(20)).shape)
-    check(lambda np: np.sum(np.ones(20), nothing=1))
-    check(lambda np: np.arange(start=20))
+    check(lambda np: np.sum(np.ones(20), nothing=1), raises=TypeError)
+    check(lambda np: np.arange(start=20), raises=TypeError)
     check(lambda np: (np.arange(start=2, stop=20), np.arange(stop=20)))

@@ -9,7 +9,7 @@ import duarray
 from duarray import _threads
 from duarray._settings import settings
 from matrices import LAYOUTS, operand, tolerance
-from oracle import check, run_python
+from oracle import check, may_raise, run_python
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
 
@@ -21,34 +21,39 @@ def device_or_cores(backend, monkeypatch):
     monkeypatch.setattr(settings, "threads", 3)
 
 
-def check_transform(name, shape, dtype=None, layout="C", **options):
+def check_transform(name, shape, dtype=None, layout="C", raises=None, **options):
     dtype = dtype or ("d" if name.startswith(("r", "ih")) else "D")
 
     def program(np):
         a = operand(np, shape, dtype, layout)
         return getattr(np.fft, name)(a, **options), a
 
-    check(program, rtol=tolerance(dtype, "d"))
+    check(program, rtol=tolerance(dtype, "d"), raises=raises)
 
 
 @pytest.mark.parametrize("name", [*KINDS, "hfft", "ihfft"])
 def test_one_axis(device_or_cores, name):
-    for n in (None, 1, 2, 7, 16, 0):
+    for n in (None, 1, 2, 7, 16):
         check_transform(name, (3, 10), n=n)
-    for norm in ("ortho", "forward", "sideways"):
+    check_transform(name, (3, 10), n=0, raises=ValueError)
+    for norm in ("ortho", "forward"):
         check_transform(name, (10, 3), axis=0, norm=norm)
+    check_transform(name, (10, 3), axis=0, norm="sideways", raises=ValueError)
     for layout in LAYOUTS:
         check_transform(name, (3, 10), layout=layout)
     check_transform(name, (10,), layout="sliced")
-    for shape in ((), (0, 4), (4, 0), (9, 1)):
-        check_transform(name, shape)
+    check_transform(name, (), raises=IndexError)
+    check_transform(name, (0, 4))
+    check_transform(name, (4, 0), raises=ValueError)
+    check_transform(name, (9, 1), raises=ValueError if name in ("irfft", "hfft") else None)
 
 
 @pytest.mark.parametrize("name", KINDS)
 @pytest.mark.parametrize("dtype", "?lefF")
 def test_dtypes(device_or_cores, name, dtype):
-    check_transform(name, (3, 10), dtype, norm="ortho")
-    check_transform(f"{name}2", (3, 10), dtype)
+    error = TypeError if (name, dtype) == ("rfft", "F") else None
+    check_transform(name, (3, 10), dtype, norm="ortho", raises=error)
+    check_transform(f"{name}2", (3, 10), dtype, raises=error)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -59,8 +64,8 @@ def test_several_axes(device_or_cores, name):
         {"axes": (0, 1), "s": (5, 3), "norm": "forward"},
         {"axes": (1, 2), "s": (-1, 8)},
         {"axes": (1, 1)},
-        {"axes": ()},
-        {"axes": (0, 3)},
+        {"axes": (), "raises": IndexError if "rfft" in name else None},
+        {"axes": (0, 3), "raises": IndexError},
         {"s": (3, 4)},
     ):
         check_transform(f"{name}n", (4, 5, 6), **options)
@@ -76,21 +81,26 @@ def test_irfft_ignores_impossible_imaginary_parts(device):
 
 @pytest.mark.parametrize("name", ["fft", "ifft2", "fftn", "irfftn", "ihfft"])
 def test_out(device_or_cores, name):
-    for shape, dtype in (((4, 6), "D"), ((4, 4), "D"), ((4, 6), "d")):
+    fitting = {"irfftn": ((4, 10), "d"), "ihfft": ((4, 4), "D")}.get(name, ((4, 6), "D"))
 
-        def program(np, shape=shape, dtype=dtype):
-            out = operand(np, shape, dtype, "F")
-            return getattr(np.fft, name)(operand(np, (4, 6)), out=out) is out, out
+    def program(np, shape, dtype):
+        out = operand(np, shape, dtype, "F")
+        return getattr(np.fft, name)(operand(np, (4, 6)), out=out) is out, out
 
-        check(program, rtol=1e-12)
+    with may_raise(ValueError, TypeError, at_most=0.7) as errors:  # NumPy's `ifft2` ignores `out`
+        check(lambda np: program(np, *fitting), rtol=1e-12, raises=errors)
+        check(lambda np: program(np, (4, 5), fitting[1]), rtol=1e-12, raises=errors)
+        check(lambda np: program(np, fitting[0], "l"), rtol=1e-12, raises=errors)
 
 
 def test_shifts_and_frequencies(device):
     for name in ("fftshift", "ifftshift"):
         check_transform(name, (5, 6))
         check_transform(name, (5, 6), axes=0)
-    for n in (1, 9, 12, 2.0):
+    for n in (1, 9, 12):
         check(lambda np, n=n: (np.fft.fftfreq(n, 0.1), np.fft.rfftfreq(n, d=3)))
+    check(lambda np: np.fft.fftfreq(2.0), raises=ValueError)
+    check(lambda np: np.fft.rfftfreq(2.0), raises=ValueError)
 
 
 def test_a_round_trip_stays_on_the_device(device):

@@ -2,9 +2,10 @@
 
 import numpy
 import pytest
+from numpy.exceptions import AxisError
 
 import duarray
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, may_raise, refused
 from samples import Strided, check_on_device, check_seeds, random_array, values
 
 INDEX_DTYPES = ["l", "l", "l", "i", "b", "B", "L"]
@@ -60,7 +61,8 @@ def test_reading(mode):
         key = random_key(rng, shape)
         return lambda np: array(np)[key(np)]
 
-    check_seeds(make_program, seeds(mode))
+    with may_raise(IndexError, at_most=0.25) as errors:
+        check_seeds(make_program, seeds(mode), raises=errors)
 
 
 def in_c_order(key):
@@ -81,7 +83,8 @@ def test_writing(mode):
 
         return program
 
-    check_seeds(make_program, seeds(mode))
+    with may_raise(IndexError, at_most=0.25) as errors:
+        check_seeds(make_program, seeds(mode), raises=errors)
 
 
 def test_ufunc_at_with_any_key(mode):
@@ -97,7 +100,8 @@ def test_ufunc_at_with_any_key(mode):
 
         return program
 
-    check_seeds(make_program, seeds(mode) // 2)
+    with may_raise(IndexError, at_most=0.25) as errors:
+        check_seeds(make_program, seeds(mode) // 2, raises=errors)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -279,24 +283,28 @@ def test_functions_under_auto(offloading, call):
 
 
 ERRORS = {
-    "float index": lambda np, x, i: x[i * 1.0],
-    "too many": lambda np, x, i: x[i, i, i],
-    "64 index arrays": lambda np, x, i: x[:1, :1].reshape((1,) * 64)[(i * 0,) * 64],
-    "mask shape": lambda np, x, i: x[i > 0],
-    "index shapes": lambda np, x, i: x[i, i[:3]],
-    "value shape": assigned(lambda x, i: i, lambda x, i: x),
-    "value count": assigned(lambda x, i: x > 0, lambda x, i: x[0]),
-    "value rank": assigned(lambda x, i: x > 0, lambda x, i: x[:1, :1]),
-    "read-only": lambda np, x, i: np.broadcast_to(x, (2, 20, 30)).__setitem__([0], 1),
-    "overflow": lambda np, x, i: i.astype("b").__setitem__(i, 300),
-    "take axis": lambda np, x, i: x.take(i, 2),
-    "take out": lambda np, x, i: x.take(i, out=x),
-    "take mode": lambda np, x, i: x.take(i, mode="none"),
-    "choose": lambda np, x, i: np.choose(i, [1, 2]),
-    "compress": lambda np, x, i: x.compress(i != 99, 0),
-    "at shape": lambda np, x, i: np.add.at(x, i, i),
-    "putmask cast": lambda np, x, i: np.putmask(i, i > 0, x),
-    "unravel_index": lambda np, x, i: np.unravel_index(i, (5, 5)),
+    "float index": refused(IndexError, lambda np, x, i: x[i * 1.0]),
+    "too many": refused(IndexError, lambda np, x, i: x[i, i, i]),
+    "64 index arrays": refused(
+        IndexError, lambda np, x, i: x[:1, :1].reshape((1,) * 64)[(i * 0,) * 64]
+    ),
+    "mask shape": refused(IndexError, lambda np, x, i: x[i > 0]),
+    "index shapes": refused(IndexError, lambda np, x, i: x[i, i[:3]]),
+    "value shape": refused(ValueError, assigned(lambda x, i: i, lambda x, i: x)),
+    "value count": refused(ValueError, assigned(lambda x, i: x > 0, lambda x, i: x[0])),
+    "value rank": refused(TypeError, assigned(lambda x, i: x > 0, lambda x, i: x[:1, :1])),
+    "read-only": refused(
+        ValueError, lambda np, x, i: np.broadcast_to(x, (2, 20, 30)).__setitem__([0], 1)
+    ),
+    "overflow": refused(OverflowError, lambda np, x, i: i.astype("b").__setitem__(i, 300)),
+    "take axis": refused(AxisError, lambda np, x, i: x.take(i, 2)),
+    "take out": refused(ValueError, lambda np, x, i: x.take(i, out=x)),
+    "take mode": refused(ValueError, lambda np, x, i: x.take(i, mode="none")),
+    "choose": refused(ValueError, lambda np, x, i: np.choose(i, [1, 2])),
+    "compress": refused(IndexError, lambda np, x, i: x.compress(i != 99, 0)),
+    "at shape": refused(ValueError, lambda np, x, i: np.add.at(x, i, i)),
+    "putmask cast": refused(TypeError, lambda np, x, i: np.putmask(i, i > 0, x)),
+    "unravel_index": refused(ValueError, lambda np, x, i: np.unravel_index(i, (5, 5))),
 }
 
 
@@ -305,9 +313,7 @@ def test_errors(device, call):
     def program(np):
         return call(np, np.array(values((20, 30))), np.array(values(40, "l") % 40 - 20))
 
-    with pytest.raises((IndexError, ValueError, TypeError, OverflowError)):
-        program(numpy)
-    check(program)
+    check(program, raises=error_of(call))
 
 
 def test_a_write_waits_for_earlier_reads(mode):

@@ -2,9 +2,10 @@
 
 import numpy
 import pytest
+from numpy.exceptions import AxisError
 
 import duarray
-from oracle import DTYPES, check, outcome
+from oracle import DTYPES, check, error_of, may_raise, refused
 from samples import Strided, check_on_device, check_seeds, comparing_calls, random_array, values
 
 
@@ -22,7 +23,8 @@ def test_concatenate(backend):
         axis = rng.choice([axis, axis, axis - len(shape), None, 0])
         return lambda np: np.concatenate([part(np) for part in parts], axis)
 
-    check_seeds(make_program, seeds(backend))
+    with may_raise(ValueError, at_most=0.25) as errors:
+        check_seeds(make_program, seeds(backend), raises=errors)
 
 
 def test_roll_tile_and_repeat(backend):
@@ -40,7 +42,8 @@ def test_roll_tile_and_repeat(backend):
             ]
         )
 
-    check_seeds(make_program, 2 * seeds(backend))
+    with may_raise(AxisError, at_most=0.25) as errors:
+        check_seeds(make_program, 2 * seeds(backend), raises=errors)
 
 
 PAD_MODES = {
@@ -70,16 +73,14 @@ def test_pad(device, name):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_round(backend, dtype):
-    def program(np, decimals):
-        x = np.array(values((3, 4, 5), dtype))
-        return (
-            np.round(x.transpose(1, 0, 2), decimals),
-            x.T.round(decimals),
-            np.around(x[0, 0, 0, ...]),
-        )
+    def x(np):
+        return np.array(values((3, 4, 5), dtype))
 
     for decimals in (0, 1, -1, 25):
-        check(lambda np, decimals=decimals: program(np, decimals))
+        error = TypeError if decimals and dtype.kind == "b" else None
+        check(lambda np, n=decimals: np.round(x(np).transpose(1, 0, 2), n), raises=error)
+        check(lambda np, n=decimals: x(np).T.round(n), raises=error)
+    check(lambda np: np.around(x(np)[0, 0, 0, ...]))
 
 
 def special(np, x):
@@ -155,23 +156,22 @@ def test_results_land_on_their_operands_device(host):
 
 
 ERRORS = [
-    lambda np, x: np.concatenate([x, x.T]),
-    lambda np, x: np.concatenate([x, x[0]]),
-    lambda np, x: np.concatenate([x, x], 2),
-    lambda np, x: np.concatenate([x, x], dtype=int),
-    lambda np, x: np.roll(x, 1, 2),
-    lambda np, x: np.repeat(x, -1),
-    lambda np, x: np.repeat(x, np.arange(20) - 1, 0),
-    lambda np, x: np.repeat(x, [1, 2], 0),
-    lambda np, x: np.tile(x, -1),
-    lambda np, x: np.pad(x, -1),
-    lambda np, x: np.pad(x, 1.0),
-    lambda np, x: np.pad(x, 1, "edge", constant_values=1),
-    lambda np, x: np.broadcast_arrays(x, x.T),
+    refused(ValueError, lambda np, x: np.concatenate([x, x.T])),
+    refused(ValueError, lambda np, x: np.concatenate([x, x[0]])),
+    refused(AxisError, lambda np, x: np.concatenate([x, x], 2)),
+    refused(TypeError, lambda np, x: np.concatenate([x, x], dtype=int)),
+    refused(AxisError, lambda np, x: np.roll(x, 1, 2)),
+    refused(ValueError, lambda np, x: np.repeat(x, -1)),
+    refused(ValueError, lambda np, x: np.repeat(x, np.arange(20) - 1, 0)),
+    refused(ValueError, lambda np, x: np.repeat(x, [1, 2], 0)),
+    refused(ValueError, lambda np, x: np.tile(x, -1)),
+    refused(ValueError, lambda np, x: np.pad(x, -1)),
+    refused(TypeError, lambda np, x: np.pad(x, 1.0)),
+    refused(ValueError, lambda np, x: np.pad(x, 1, "edge", constant_values=1)),
+    refused(ValueError, lambda np, x: np.broadcast_arrays(x, x.T)),
 ]
 
 
 @pytest.mark.parametrize("call", ERRORS)
 def test_errors(device, call):
-    assert isinstance(outcome(lambda np: call(np, values((20, 30))), numpy), Exception)
-    check(lambda np: call(np, np.array(values((20, 30)))))
+    check(lambda np: call(np, np.array(values((20, 30)))), raises=error_of(call))

@@ -2,6 +2,7 @@
 
 import numpy
 import pytest
+from numpy.linalg import LinAlgError
 
 import duarray
 from matrices import LAYOUTS, laid_out, operand, tolerance, values
@@ -48,6 +49,9 @@ def test_det_of_singular_and_integer_matrices(device):
     check_each(lambda np, a: (np.linalg.det(a), np.linalg.slogdet(a)), matrices)
 
 
+MISMATCHED = [((9, 9), (8,)), ((9, 9), ()), ((2, 4, 4), (3, 4, 1))]
+
+
 @pytest.mark.parametrize(
     "shapes",
     [
@@ -58,9 +62,7 @@ def test_det_of_singular_and_integer_matrices(device):
         ((2, 1, 4, 4), (3, 4, 2)),
         ((2, 260, 260), (2, 260, 2)),
         ((9, 9), (9, 0)),
-        ((9, 9), (8,)),
-        ((9, 9), ()),
-        ((2, 4, 4), (3, 4, 1)),
+        *MISMATCHED,
     ],
     ids=str,
 )
@@ -69,6 +71,7 @@ def test_solve(device, shapes):
         check_each(
             lambda np, a: np.linalg.solve(a, operand(np, shapes[1], "f", "reversed")),
             [well_conditioned(shapes[0], dtype)],
+            raises=ValueError if shapes in MISMATCHED else None,
         )
 
 
@@ -122,8 +125,11 @@ def test_hermitian_svd(device):
 @pytest.mark.parametrize("dtype", "fdD")
 def test_lstsq(device, dtype):
     matrices = [values((12, 5), dtype), values((12, 20), dtype), numpy.ones((12, 3), dtype)]
-    for shape in ((12,), (12, 2), (11,)):
+    for shape in ((12,), (12, 2)):
         check_each(lambda np, a, shape=shape: np.linalg.lstsq(a, operand(np, shape, "f")), matrices)
+    check_each(
+        lambda np, a: np.linalg.lstsq(a, operand(np, (11,), "f")), matrices, raises=LinAlgError
+    )
     check_each(lambda np, a: np.linalg.lstsq(a, a[:, 0], 0.5), matrices[:1])
     check_each(lambda np, a: np.linalg.lstsq(0 * a, a[:, 0]), matrices[:1])
 
@@ -159,14 +165,30 @@ UNFIT = {
     "empty": numpy.ones((2, 0, 0)),
     "wide": numpy.eye(3, 4),
 }
+REFUSED_BY = {
+    "singular": ["inv", "cholesky", "solve"],
+    "one-singular": ["inv", "cholesky", "solve"],
+    "indefinite": ["cholesky"],
+    "nan": ["eigvalsh", "svdvals"],
+    "float16": [*NAMES, "solve"],
+    "vector": [*NAMES, "solve"],
+    "wide": ["inv", "det", "slogdet", "cholesky", "eigvalsh", "solve"],
+}
 
 
 @pytest.mark.parametrize("kind", UNFIT)
 def test_unfit_matrices(device, kind):
+    errors = dict.fromkeys(
+        REFUSED_BY.get(kind, ()), TypeError if kind == "float16" else LinAlgError
+    )
     for name in NAMES:
         if name != "qr" or "singular" not in kind:  # whose factors are then not unique
-            check_each(lambda np, a, name=name: getattr(np.linalg, name)(a), [UNFIT[kind]])
-    check_each(lambda np, a: np.linalg.solve(a, a), [UNFIT[kind]])
+            check_each(
+                lambda np, a, name=name: getattr(np.linalg, name)(a),
+                [UNFIT[kind]],
+                raises=errors.get(name),
+            )
+    check_each(lambda np, a: np.linalg.solve(a, a), [UNFIT[kind]], raises=errors.get("solve"))
 
 
 def test_factorizations_leave_the_data_on_the_device(device):

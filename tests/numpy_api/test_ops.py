@@ -18,7 +18,7 @@ from duarray._tape import structure
 from duarray.backend._ops import OPS, ROWS
 from duarray_cupy._codegen.source import generate
 from duarray_numpy import SimBackend
-from oracle import DTYPES, check
+from oracle import DTYPES, check, may_raise
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
@@ -76,9 +76,10 @@ def test_every_ufunc_promotes_or_refuses_as_numpy_does(device, dtype):
         results = function(*[x, y, y][: ufunc.nin])
         return [each.dtype.char for each in (results if ufunc.nout > 1 else [results])]
 
-    for ufunc in ROWS.keys() - {numpy.power}:  # which runs a kernel to check its exponents
-        for other in [*DTYPES, True, 2, 2.0, 2j] if ufunc.nin > 1 else [None]:
-            check(functools.partial(result_dtypes, ufunc=ufunc, other=other))
+    with may_raise(TypeError, at_most=0.6 if dtype.kind == "c" else 0.3) as errors:
+        for ufunc in ROWS.keys() - {numpy.power}:  # which runs a kernel to check its exponents
+            for other in [*DTYPES, True, 2, 2.0, 2j] if ufunc.nin > 1 else [None]:
+                check(functools.partial(result_dtypes, ufunc=ufunc, other=other), raises=errors)
 
 
 @pytest.mark.parametrize("dtype", "?bQeD")

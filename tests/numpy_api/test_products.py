@@ -11,7 +11,7 @@ import duarray
 from conftest import running
 from duarray._tape import tape
 from matrices import LAYOUTS, operand, tolerance, values
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, may_raise, refused
 
 SHAPES = [
     ((9, 20), (20, 5)),
@@ -94,8 +94,9 @@ ODD_SHAPES = [
 
 @pytest.mark.parametrize("name", "dot inner vdot matmul vecdot matvec vecmat outer kron".split())
 def test_every_rank_and_mismatch(device, name):
-    for shapes in ODD_SHAPES:
-        check_pair(lambda np, a, b: getattr(np, name)(a, b), shapes, "DD")
+    with may_raise(ValueError, at_most=0.85) as errors:
+        for shapes in ODD_SHAPES:
+            check_pair(lambda np, a, b: getattr(np, name)(a, b), shapes, "DD", raises=errors)
 
 
 def into(name, shape, dtype="d", layout="C"):
@@ -108,8 +109,13 @@ def into(name, shape, dtype="d", layout="C"):
 
 @pytest.mark.parametrize("name", ["dot", "matmul"])
 def test_out(device, name):
-    for out in ([(9, 5)], [(9, 5), "D"], [(9, 5), "l"], [(5, 9)], [(9, 5), "d", "F"]):
-        check_pair(into(name, *out), SHAPES[0])
+    check_pair(into(name, (9, 5)), SHAPES[0])
+    for out in ([(9, 5), "D"], [(9, 5), "d", "F"]):
+        check_pair(into(name, *out), SHAPES[0], raises=ValueError if name == "dot" else None)
+    check_pair(
+        into(name, (9, 5), "l"), SHAPES[0], raises=ValueError if name == "dot" else TypeError
+    )
+    check_pair(into(name, (5, 9)), SHAPES[0], raises=ValueError)
     check_pair(into(name, ()), ((20,), (20,)))
 
 
@@ -119,14 +125,16 @@ def test_in_place(device):
         a @= b
         return view
 
-    for shapes in (((9, 6), (6, 6)), ((9, 6), (6, 5)), ((9,), (9, 9)), ((9, 9), (9,))):
+    for shapes in (((9, 6), (6, 6)), ((9,), (9, 9))):
         check_pair(program, shapes)
+    for shapes in (((9, 6), (6, 5)), ((9, 9), (9,))):
+        check_pair(program, shapes, raises=ValueError)
     check_pair(lambda np, a, b: np.matmul(a, a, a), ((9, 9), ()))
 
 
 CALLS = {
     "dtype": lambda np, a, b: np.matmul(a, b, dtype="D"),
-    "bad-casting": lambda np, a, b: np.matmul(a, b, dtype="l"),
+    "bad-casting": refused(TypeError, lambda np, a, b: np.matmul(a, b, dtype="l")),
     "numbers": lambda np, a, b: (np.dot(2.0, a.astype("f")), np.inner(a, 3), np.vdot(a[0, :1], 2)),
     "order": lambda np, a, b: np.matmul(a, b, order="F"),
     "vecdot-axis": lambda np, a, b: np.vecdot(a, b.T, axis=0, keepdims=True),
@@ -147,7 +155,7 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_calls(device, name):
-    check_pair(CALLS[name], ((6, 14), (14, 6)))
+    check_pair(CALLS[name], ((6, 14), (14, 6)), raises=error_of(CALLS[name]))
 
 
 def test_products_leave_the_data_on_the_device(device):
@@ -193,6 +201,8 @@ EINSUMS = [
     ("i,ij,j", (5,), (5, 6), (6,)),
     (",iB->Bi", (), (5, 6)),
     ("ij,jk", (5, 0), (0, 7)),
+]
+BAD_EINSUMS = [
     ("ij,jk", (5, 6), (5, 7)),
     ("ij->ii", (5, 5)),
     ("ii", (1, 9)),
@@ -204,13 +214,14 @@ EINSUMS = [
 
 
 @pytest.mark.parametrize("optimize", [False, True])
-@pytest.mark.parametrize("case", EINSUMS, ids=lambda case: case[0])
+@pytest.mark.parametrize("case", EINSUMS + BAD_EINSUMS, ids=lambda case: case[0])
 def test_einsum(device, case, optimize):
     def program(np):
         arrays = [operand(np, shape, seed=seed) for seed, shape in enumerate(case[1:])]
         return np.einsum(case[0], *arrays, optimize=optimize)
 
-    check(program, rtol=1e-12)
+    is_bad = case in BAD_EINSUMS and not (optimize and case[0] == "...i->i")  # which then sums
+    check(program, rtol=1e-12, raises=ValueError if is_bad else None)
 
 
 @given(data=st.data())
@@ -237,11 +248,11 @@ def test_einsum_options(device):
         in_out,
         lambda np, a, b: np.einsum(a, [0, 27], b, [27, ...], [..., 0]),
         lambda np, a, b: np.einsum("ij,jk", a, b, dtype="D", order="F"),
-        lambda np, a, b: np.einsum("ij,jk", a, b, dtype="f"),
+        refused(TypeError, lambda np, a, b: np.einsum("ij,jk", a, b, dtype="f")),
         lambda np, a, b: np.einsum("ij,jk", 9 * a, 9 * b, dtype="l", casting="unsafe"),
         lambda np, a, b: np.einsum_path("ij,jk,lj", a, b, a),
     ):
-        check_pair(program, SHAPES[0])
+        check_pair(program, SHAPES[0], raises=error_of(program))
 
 
 def test_einsum_gives_writeable_views(device):

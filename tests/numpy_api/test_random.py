@@ -9,18 +9,20 @@ import pytest
 
 import duarray
 from matrices import operand
-from oracle import check
+from oracle import check, error_of, refused
 
 
 def check_draws(draw, make=lambda np: np.random.default_rng(5)):
-    """The draws agree, and so does the state that they leave."""
+    """The draws agree, and so does the state that they leave, even if they are refused."""
 
     def program(np):
         generator = make(np)
-        try:
+        if error_of(draw):
+            with pytest.raises(error_of(draw)) as caught:
+                draw(np, generator)
+            result = caught.type
+        else:
             result = draw(np, generator)
-        except (ValueError, TypeError, OverflowError, IndexError) as error:
-            result = type(error)
         return result, generator.bytes(12), generator.standard_normal()
 
     check(program)
@@ -79,9 +81,9 @@ SHARED = {
     "uniform": lambda np, g: (g.uniform(-0.3, 7.1, 50), g.uniform(size=(5, 4)), g.uniform()),
     "uniform-arrays": lambda np, g: g.uniform(operand(np, (9,)), [[2], [3]]),
     "uniform-reversed": lambda np, g: g.uniform(3, 1, 50),
-    "uniform-infinite": lambda np, g: g.uniform(0, np.inf, 50),
-    "uniform-mismatch": lambda np, g: g.uniform(operand(np, (9,)), 2, 50),
-    "bad-size": lambda np, g: g.random((-3, 20)),
+    "uniform-infinite": refused(OverflowError, lambda np, g: g.uniform(0, np.inf, 50)),
+    "uniform-mismatch": refused(ValueError, lambda np, g: g.uniform(operand(np, (9,)), 2, 50)),
+    "bad-size": refused(ValueError, lambda np, g: g.random((-3, 20))),
     "normal": lambda np, g: (g.normal(), g.normal(operand(np, (9,)), 2), g.normal(size=20)),
     "multivariate": lambda np, g: g.multivariate_normal([0, 1], [[2, 0], [0, 1]], 9),
     "shuffle": shuffled((20,), "reversed"),
@@ -95,10 +97,10 @@ SHARED = {
 MODERN = {
     "out": filled("C"),
     "out-fortran": filled("F"),
-    "out-sliced": filled("sliced"),
-    "out-dtype": filled("C", "f"),
-    "out-size": filled("C", size=(5, 4)),
-    "bad-dtype": lambda np, g: g.random(20, "l"),
+    "out-sliced": refused(ValueError, filled("sliced")),
+    "out-dtype": refused(TypeError, filled("C", "f")),
+    "out-size": refused(ValueError, filled("C", size=(5, 4))),
+    "bad-dtype": refused(TypeError, lambda np, g: g.random(20, "l")),
     "integers": lambda np, g: (g.integers(9), g.integers(0, 9, 20, "u1")),
     "shuffle-axis": shuffled((6, 3), axis=1),
     "permutation-axis": lambda np, g: g.permutation(operand(np, (3, 6)), 1),
@@ -113,13 +115,15 @@ MODERN = {
 
 @pytest.mark.parametrize("name", [*SHARED, *MODERN])
 def test_generator(mode, name):
-    check_draws({**SHARED, **MODERN}[name])
+    draw = {**SHARED, **MODERN}[name]
+    check_draws(refused(ValueError, draw) if name == "uniform-reversed" else draw)
 
 
 @pytest.mark.parametrize("make", [legacy, module])
 @pytest.mark.parametrize("name", SHARED)
 def test_legacy_generators(device, make, name):
-    check_draws(SHARED[name], make)
+    draw = SHARED[name]
+    check_draws(refused(ValueError, draw) if name == "choice-rows" else draw, make)
 
 
 def test_other_bit_generators(device):

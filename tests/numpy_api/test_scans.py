@@ -3,10 +3,11 @@
 
 import numpy
 import pytest
+from numpy.exceptions import AxisError
 
 import duarray
 from awkward_arrays import awkward, whole_numbers, with_nans
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, refused
 
 SHAPES = [
     (1,),
@@ -86,27 +87,27 @@ PROGRAMS = [
     lambda np, x: np.cumsum(x, 1, "b"),
     lambda np, x: np.cumsum(x, 0, out=np.zeros(x.shape, "f")),
     lambda np, x: np.cumsum(x, 1, out=x),
-    lambda np, x: np.cumsum(x, out=np.zeros(3)),
-    lambda np, x: np.cumsum(x, 2),
-    lambda np, x: np.cumsum(x, (0,)),
+    refused(ValueError, lambda np, x: np.cumsum(x, out=np.zeros(3))),
+    refused(AxisError, lambda np, x: np.cumsum(x, 2)),
+    refused(TypeError, lambda np, x: np.cumsum(x, (0,))),
     lambda np, x: np.cumsum(x[0, 0, ...]),
     lambda np, x: np.cumsum(x[:0], 0),
     lambda np, x: np.cumsum(x).base,
     lambda np, x: np.cumprod(x[:, :4] + 9, -1),
-    lambda np, x: np.add.accumulate(x, None),
+    refused(ValueError, lambda np, x: np.add.accumulate(x, None)),
     lambda np, x: np.add.accumulate(x, (1,)),
-    lambda np, x: np.add.accumulate(x[0, 0, ...]),
-    lambda np, x: np.bitwise_or.accumulate(x),
+    refused(TypeError, lambda np, x: np.add.accumulate(x[0, 0, ...])),
+    refused(TypeError, lambda np, x: np.bitwise_or.accumulate(x)),
     lambda np, x: np.cumulative_sum(x, axis=1, include_initial=True),
     lambda np, x: np.cumulative_prod(x[0, :5] + 9, include_initial=True),
-    lambda np, x: np.cumulative_sum(x),
+    refused(ValueError, lambda np, x: np.cumulative_sum(x)),
     lambda np, x: np.nancumsum(np.array(with_nans((6, 9), "d")), 1),
     lambda np, x: np.nancumprod(np.array(with_nans((6, 9), "d")), 0),
     lambda np, x: np.diff(x, 2, 0, prepend=1),
     lambda np, x: np.ediff1d(x),
     lambda np, x: np.ediff1d(x, 3, [1, 2]),
-    lambda np, x: np.ediff1d(x, to_end=1j),
-    lambda np, x: np.ediff1d(x > 0),
+    refused(TypeError, lambda np, x: np.ediff1d(x, to_end=1j)),
+    refused(TypeError, lambda np, x: np.ediff1d(x > 0)),
     lambda np, x: np.gradient(x),
     lambda np, x: np.gradient(x.astype("i"), 0.5, axis=1, edge_order=2),
     lambda np, x: np.gradient(x, np.arange(9.0) ** 2, axis=1),
@@ -117,7 +118,8 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("number", range(len(PROGRAMS)))
 def test_arguments(device, number):
-    check(lambda np: PROGRAMS[number](np, np.array(whole_numbers((6, 9), "d"))))
+    row = PROGRAMS[number]
+    check(lambda np: row(np, np.array(whole_numbers((6, 9), "d"))), raises=error_of(row))
 
 
 def test_in_every_mode(mode):

@@ -5,10 +5,11 @@ import inspect
 
 import numpy
 import pytest
+from numpy.exceptions import AxisError
 
 import duarray
 from awkward_arrays import awkward, whole_numbers
-from oracle import DTYPES, assert_same_values, check
+from oracle import DTYPES, assert_same_values, check, error_of, refused
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -87,32 +88,32 @@ PROGRAMS = [
     lambda np, x: np.sort(x.T),
     lambda np, x: np.sort(x[:1]),
     lambda np, x: np.sort(x[:0]),
-    lambda np, x: np.sort(x[0, 0, ...]),
-    lambda np, x: np.sort(x, 2),
-    lambda np, x: np.sort(x, kind="bubble"),
-    lambda np, x: np.sort(x, order="name"),
-    lambda np, x: np.sort(x, kind="stable", stable=True),
-    lambda np, x: np.broadcast_to(x, (2, 12, 9)).sort(),
+    refused(AxisError, lambda np, x: np.sort(x[0, 0, ...])),
+    refused(AxisError, lambda np, x: np.sort(x, 2)),
+    refused(ValueError, lambda np, x: np.sort(x, kind="bubble")),
+    refused(ValueError, lambda np, x: np.sort(x, order="name")),
+    refused(ValueError, lambda np, x: np.sort(x, kind="stable", stable=True)),
+    refused(ValueError, lambda np, x: np.broadcast_to(x, (2, 12, 9)).sort()),
     lambda np, x: np.sort_complex(x[0]),
     lambda np, x: x.T.argsort(0, "stable"),
     lambda np, x: x.argsort(0, "stable").base,
     lambda np, x: x[0, 0, ...].argsort(),
-    lambda np, x: np.partition(x, 9),
-    lambda np, x: np.partition(x, 1.0),
-    lambda np, x: np.argpartition(x, -10),
+    refused(ValueError, lambda np, x: np.partition(x, 9)),
+    refused(TypeError, lambda np, x: np.partition(x, 1.0)),
+    refused(ValueError, lambda np, x: np.argpartition(x, -10)),
     lambda np, x: np.lexsort(x[:3]),
     lambda np, x: np.lexsort((x, x > 0, x * 1j), 0),
-    lambda np, x: np.lexsort((x, x[0])),
+    refused(ValueError, lambda np, x: np.lexsort((x, x[0]))),
     lambda np, x: np.sort(x[0]).searchsorted(1.5),
     lambda np, x: np.searchsorted([-2, 0, 3], x),
     lambda np, x: np.searchsorted(x[0], x, sorter=np.argsort(x[0])),
-    lambda np, x: np.searchsorted(x[0], x, sorter=np.arange(9) + 9),
+    refused(ValueError, lambda np, x: np.searchsorted(x[0], x, sorter=np.arange(9) + 9)),
     lambda np, x: np.searchsorted(np.arange(200, dtype="B"), 300),
-    lambda np, x: np.searchsorted(x, 1),
-    lambda np, x: np.searchsorted(x[0], 1, "middle"),
+    refused(ValueError, lambda np, x: np.searchsorted(x, 1)),
+    refused(ValueError, lambda np, x: np.searchsorted(x[0], 1, "middle")),
     lambda np, x: np.digitize(x, [-2, 0, 3]),
     lambda np, x: np.digitize(x, np.array([3, 0, -2]), right=True),
-    lambda np, x: np.digitize(x, [0, 3, 1]),
+    refused(ValueError, lambda np, x: np.digitize(x, [0, 3, 1])),
     lambda np, x: np.unique(x),
     lambda np, x: np.unique(x[0, 0, ...], True, True, True),
     lambda np, x: np.unique(x[:0], return_counts=True),
@@ -120,7 +121,7 @@ PROGRAMS = [
     lambda np, x: np.unique(x.reshape(2, 27, 2) > 0, True, True, True, axis=1),
     lambda np, x: np.unique(np.where(x[0] > 0, np.nan, 1.0), axis=0),
     lambda np, x: np.unique(np.where(x[:, :1] > 0, np.nan, 1.0), axis=0),
-    lambda np, x: np.unique(x, axis=2),
+    refused(AxisError, lambda np, x: np.unique(x, axis=2)),
     lambda np, x: np.unique_all(x),
     lambda np, x: np.unique_counts(x),
     lambda np, x: np.unique_inverse(x),
@@ -130,7 +131,7 @@ PROGRAMS = [
     lambda np, x: np.isin(x / x, np.full(40, np.nan)),
     lambda np, x: np.isin(2, x),
     lambda np, x: np.isin(x, []),
-    lambda np, x: np.isin(x, [1], kind="table"),
+    refused(ValueError, lambda np, x: np.isin(x, [1], kind="table")),
     lambda np, x: np.intersect1d(x, x * 2, return_indices=True),
     lambda np, x: np.intersect1d(x, [1, 2, 9]),
     lambda np, x: np.union1d(x, x * 2 + 1),
@@ -141,12 +142,13 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("number", range(len(PROGRAMS)))
 def test_arguments(device, number):
-    check(lambda np: PROGRAMS[number](np, np.array(whole_numbers((12, 9), "d"))))
+    row = PROGRAMS[number]
+    check(lambda np: row(np, np.array(whole_numbers((12, 9), "d"))), raises=error_of(row))
 
 
 def test_arguments_on_arrays_that_move(offloading):
-    for program in PROGRAMS:
-        check(lambda np: program(np, np.array(whole_numbers((12, 9), "d")) * 1))
+    for row in PROGRAMS:
+        check(lambda np: row(np, np.array(whole_numbers((12, 9), "d")) * 1), raises=error_of(row))
 
 
 def test_without_a_device_numpy_does_the_work(host):

@@ -7,7 +7,7 @@ import pytest
 import duarray
 from awkward_arrays import awkward, whole_numbers, with_nans
 from conftest import running
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, refused
 
 COMMON = "sum prod min max any all mean argmin argmax".split()
 METHODS = (
@@ -50,8 +50,13 @@ def test_nan_forms(device, name):
     values = with_nans((7, 12), "d")
     for axis in (None, 1):
         check(lambda np: getattr(np, f"nan{name}")(np.array(values), axis), rtol=1e-14)
+
+    def keeping_dims(np):
+        return getattr(np, f"nan{name}")(np.array(values), 1, keepdims=True)
+
+    check(keeping_dims, rtol=1e-14)
     values[2] = numpy.nan
-    check(lambda np: getattr(np, f"nan{name}")(np.array(values), 1, keepdims=True), rtol=1e-14)
+    check(keeping_dims, rtol=1e-14, raises=ValueError if name.startswith("arg") else None)
 
 
 @pytest.mark.parametrize("name", ["nanmax", "nanmean", "nanmedian"])
@@ -82,8 +87,11 @@ def test_quantile_methods(device, method):
 def test_quantile_dtypes(device, dtype):
     values = with_nans((6, 11), dtype)
     for q in (30, [10, 62.5], numpy.float32(30)):
-        check(lambda np: np.percentile(np.array(values), q, 0))
-        check(lambda np: np.nanpercentile(np.array(values), q))
+        error = TypeError if dtype == "?" else None  # booleans cannot be interpolated
+        check(lambda np: np.percentile(np.array(values), q, 0), raises=error)
+        check(lambda np: np.nanpercentile(np.array(values), q), raises=error)
+        check(lambda np: np.percentile(np.array(values), q, 0, method="lower"))
+        check(lambda np: np.nanpercentile(np.array(values), q, method="lower"))
 
 
 @pytest.mark.parametrize("dtype", "?lefD")
@@ -102,23 +110,23 @@ def test_comparisons(device, dtype):
 PROGRAMS = [
     lambda np, x: np.sum(x, (0, 1), "f", None, True, 3, x > 0),
     lambda np, x: np.sum(x, 1, where=[1, 0] * 4),
-    lambda np, x: np.sum(x, where=x),
-    lambda np, x: np.sum(x, where=x[:, :3] > 0),
+    refused(TypeError, lambda np, x: np.sum(x, where=x)),
+    refused(ValueError, lambda np, x: np.sum(x, where=x[:, :3] > 0)),
     lambda np, x: np.sum(x, initial=None),
-    lambda np, x: np.sum(x, initial=None, where=x > 0),
-    lambda np, x: np.sum(x, initial=[1, 2]),
+    refused(ValueError, lambda np, x: np.sum(x, initial=None, where=x > 0)),
+    refused(ValueError, lambda np, x: np.sum(x, initial=[1, 2])),
     lambda np, x: np.sum(x, initial=x[0, 0, ...]),
-    lambda np, x: np.sum(x.astype("b"), dtype="b", initial=300),
+    refused(OverflowError, lambda np, x: np.sum(x.astype("b"), dtype="b", initial=300)),
     lambda np, x: np.sum(x, ()),
     lambda np, x: np.sum(x, ()).base,
-    lambda np, x: np.sum(x, (0, 0)),
-    lambda np, x: np.sum(x, 1.0),
-    lambda np, x: np.sum(x, True),
-    lambda np, x: np.sum(x, keepdims=None),
+    refused(ValueError, lambda np, x: np.sum(x, (0, 0))),
+    refused(TypeError, lambda np, x: np.sum(x, 1.0)),
+    refused(TypeError, lambda np, x: np.sum(x, True)),
+    refused(TypeError, lambda np, x: np.sum(x, keepdims=None)),
     lambda np, x: np.sum(x, 0, out=np.zeros(8, "i")),
     lambda np, x: np.sum(x.astype("b") * 30, 0, out=np.zeros(8, "f")),
     lambda np, x: np.sum(x, 0, out=x[1]),
-    lambda np, x: np.sum(x, 0, out=np.zeros(7)),
+    refused(ValueError, lambda np, x: np.sum(x, 0, out=np.zeros(7))),
     lambda np, x: np.sum(x, out=np.zeros(())),
     lambda np, x: np.sum(x[0, 0, ...], 0),
     lambda np, x: np.sum(x[:0], 0),
@@ -126,17 +134,17 @@ PROGRAMS = [
     lambda np, x: np.sum([x, x], 0),
     lambda np, x: np.sum(x.astype("q")),
     lambda np, x: np.amax(x, 1, initial=2, where=x < 0),
-    lambda np, x: np.amin(x, where=x < 0),
-    lambda np, x: np.amin(x[:0]),
+    refused(ValueError, lambda np, x: np.amin(x, where=x < 0)),
+    refused(ValueError, lambda np, x: np.amin(x[:0])),
     lambda np, x: np.any(x, 1, out=np.zeros(4)),
     lambda np, x: np.all(x, 0, where=x > 0),
     lambda np, x: np.argmax(x, 1, np.zeros(4, "i")),
-    lambda np, x: np.argmax(x, 1, np.zeros(4)),
+    refused(TypeError, lambda np, x: np.argmax(x, 1, np.zeros(4))),
     lambda np, x: np.argmin(x.T, keepdims=True),
-    lambda np, x: np.argmin(x, (0,)),
+    refused(TypeError, lambda np, x: np.argmin(x, (0,))),
     lambda np, x: np.argmin(x[0, 0, ...]),
     lambda np, x: np.bitwise_and.reduce(x.astype("B"), None, where=x > 2),
-    lambda np, x: np.subtract.reduce(x, None),
+    refused(ValueError, lambda np, x: np.subtract.reduce(x, None)),
     lambda np, x: np.mean(x, 0, where=x > 0),
     lambda np, x: np.mean(x, (0, 1), "f"),
     lambda np, x: np.mean(x.astype("i"), 1, out=np.zeros(4, "f")),
@@ -146,7 +154,7 @@ PROGRAMS = [
     lambda np, x: x.var(),
     lambda np, x: np.ptp(x, 1),
     lambda np, x: np.average(x, 1, np.arange(8), True),
-    lambda np, x: np.average(x, weights=x * 0),
+    refused(ZeroDivisionError, lambda np, x: np.average(x, weights=x * 0)),
     lambda np, x: np.nanmin(x * np.nan, 1, initial=3),
     lambda np, x: np.median(x, 1, np.zeros((4, 1)), keepdims=True),
     lambda np, x: np.median(x[0, 0, ...]),
@@ -160,8 +168,8 @@ PROGRAMS = [
     lambda np, x: np.nanquantile(x.astype("i"), [0.1, 0.6], 1),
     lambda np, x: np.nanmedian(x.reshape(2, 4, 4).transpose(2, 0, 1), 2),
     lambda np, x: np.subtract.reduce(x[0, 0, ...]),
-    lambda np, x: np.quantile(x, 1.5),
-    lambda np, x: np.quantile(x, 0.5, method="guess"),
+    refused(ValueError, lambda np, x: np.quantile(x, 1.5)),
+    refused(ValueError, lambda np, x: np.quantile(x, 0.5, method="guess")),
     lambda np, x: np.quantile(x, [0, 0.4, 1], 1, method="inverted_cdf", weights=np.arange(8)),
     lambda np, x: np.nanquantile(x / x * x, 0.4, method="inverted_cdf", weights=abs(x) + 1),
     lambda np, x: np.isclose(x[0, 0, ...], 1),
@@ -170,11 +178,14 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("number", range(len(PROGRAMS)))
 def test_arguments(device, number):
-    check(lambda np: PROGRAMS[number](np, np.array(whole_numbers((4, 8), "d"))))
+    row = PROGRAMS[number]
+    check(lambda np: row(np, np.array(whole_numbers((4, 8), "d"))), raises=error_of(row))
 
 
 @pytest.mark.parametrize("way", ["host", "auto-sim"])
 def test_arguments_on_arrays_that_move(way):
     with running(way):
-        for program in PROGRAMS:
-            check(lambda np: program(np, np.array(whole_numbers((4, 8), "d")) * 1))
+        for row in PROGRAMS:
+            check(
+                lambda np: row(np, np.array(whole_numbers((4, 8), "d")) * 1), raises=error_of(row)
+            )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import duarray
 from duarray._settings import settings as duarray_settings
-from oracle import DTYPES, check
+from oracle import DTYPES, check, error_of, may_raise, refused
 
 COUNT = int(os.environ.get("CALLS", "300"))
 UNARY = "negative isnan logical_not floor square invert modf frexp bitwise_count".split()
@@ -99,25 +99,26 @@ def random_options(rng, ufunc, shape):
     return options
 
 
-def for_random_seeds(count, body):
+def for_random_seeds(count, body, *, at_most):
     @settings(max_examples=count // 10)
     @given(st.integers(0, 2**32))
     def run(seed):
         for part in range(10):
-            body(generator(f"{seed} {part}"))
+            body(generator(f"{seed} {part}"), errors)
 
-    run()
+    with may_raise(TypeError, ValueError, OverflowError, at_most=at_most) as errors:
+        run()
 
 
-def check_described(program, *description, **tolerances):
+def check_described(program, *description, **options):
     try:
-        check(program, **tolerances)
+        check(program, **options)
     except AssertionError as error:
         error.add_note(repr(description))
         raise
 
 
-def check_random_call(rng):
+def check_random_call(rng, errors):
     name, shape = rng.choice(UNARY + BINARY * 2), rng.choice(SHAPES)
     ufunc = getattr(numpy, name)
     inputs = [Operand(rng, shape, real_too=False), partner(rng, shape)][: ufunc.nin]
@@ -135,10 +136,10 @@ def check_random_call(rng):
         out = keywords.get("out")
         return result, out, result is out
 
-    check_described(program, name, inputs, options)
+    check_described(program, name, inputs, options, raises=errors)
 
 
-def check_random_operator(rng):
+def check_random_operator(rng, errors):
     name, shape = rng.choice([*OPERATORS, "pow", "pow"]), rng.choice(SHAPES)
     inputs = [Operand(rng, shape, real_too=False), partner(rng, shape)]
     if rng.random() < 0.4 and hasattr(operator, f"i{name.rstrip('_')}"):
@@ -158,15 +159,17 @@ def check_random_operator(rng):
             results += [result, result is first]
         return results
 
-    check_described(program, name, inputs, ulps=64 * name.endswith(("pow", "truediv")))
+    check_described(
+        program, name, inputs, raises=errors, ulps=64 * name.endswith(("pow", "truediv"))
+    )
 
 
 def test_random_calls(strict):
-    for_random_seeds(strict, check_random_call)
+    for_random_seeds(strict, check_random_call, at_most=0.75)
 
 
 def test_random_operators(strict):
-    for_random_seeds(strict, check_random_operator)
+    for_random_seeds(strict, check_random_operator, at_most=0.6)
 
 
 def test_repeated_calls_follow_their_operands(strict):
@@ -183,11 +186,14 @@ def test_repeated_calls_follow_their_operands(strict):
     check(program)
 
 
-@pytest.mark.parametrize("late", [-1, 300], ids=["negative", "too large"])
-def test_a_repeated_call_still_checks_its_number(strict, late):
+@pytest.mark.parametrize(("late", "error"), [(-1, ValueError), (300, OverflowError)])
+def test_a_repeated_call_still_checks_its_number(strict, late, error):
     def program(np):
         x = np.arange(24, dtype="int8")
-        return [x**number for number in (2, 3, 3, late)]
+        earlier = [x**number for number in (2, 3, 3)]
+        with pytest.raises(error):
+            x**late
+        return earlier
 
     check(program)
 
@@ -205,7 +211,7 @@ def test_a_number_may_stand_on_the_left(strict):
 
 def test_tiny_matrix_products(host):
     check(lambda np: [np.array([1, 2]) @ np.array(b) for b in ([3, 4], [[3], [4]])])
-    check(lambda np: np.array([1, 2]) @ np.array([1, 2, 3]))
+    check(lambda np: np.array([1, 2]) @ np.array([1, 2, 3]), raises=ValueError)
 
 
 def test_negative_integer_exponents_raise_unless_masked(strict):
@@ -213,8 +219,14 @@ def test_negative_integer_exponents_raise_unless_masked(strict):
         x, exponent = np.arange(24), np.arange(24) % 5 - 1
         return np.power(x, exponent, out=np.zeros(24, int), where=exponent >= 0)
 
+    def repeated(np):
+        earlier = [np.arange(24) ** (np.arange(24) - shift) for shift in (0, 0)]
+        with pytest.raises(ValueError):
+            np.arange(24) ** (np.arange(24) - 1)
+        return earlier
+
     check(masked)
-    check(lambda np: [np.arange(24) ** (np.arange(24) - shift) for shift in (0, 0, 1)])
+    check(repeated)
 
 
 def test_outputs_may_overlap_inputs(strict):
@@ -245,7 +257,7 @@ def test_a_read_only_output_is_refused(strict):
             x.flags.writeable = False
             return np.add(1, x[:size], out=x[:size])
 
-        check(program)
+        check(program, raises=ValueError)
 
 
 def categories(program, np):
@@ -306,12 +318,12 @@ def test_deferred_work_warns_late_under_the_errstate_of_its_own_line(host):
         lambda np: np.divmod.outer(np.arange(9), np.arange(1, 4)),
         lambda np: np.less.outer(np.arange(9), np.arange(4), out=np.ones((9, 4))),
         lambda np: np.add.outer(np.arange(24), np.arange(0)),
-        lambda np: np.add.outer(np.ones((1,) * 33), np.ones((9,) + (1,) * 32)),
-        lambda np: np.negative.outer(np.arange(9), np.arange(9)),
+        refused(ValueError, lambda np: np.add.outer(np.ones((1,) * 33), np.ones((9,) + (1,) * 32))),
+        refused(ValueError, lambda np: np.negative.outer(np.arange(9), np.arange(9))),
     ],
 )
 def test_outer(device, program):
-    check(program)
+    check(program, raises=error_of(program))
 
 
 def test_an_operand_may_opt_out_of_ufuncs(device):
@@ -368,4 +380,4 @@ def test_a_read_only_output_of_the_wrong_dtype_raises_what_numpy_does(backend, l
         out.flags.writeable = False
         return np.add(np.ones(length), 0.5, out=out)
 
-    check(program)
+    check(program, raises=ValueError)

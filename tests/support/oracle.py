@@ -1,5 +1,7 @@
 """One body runs under NumPy and under duarray, and the outcomes must agree."""
 
+import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -45,9 +47,55 @@ def public_class(error):
     return next(cls for cls in type(error).__mro__ if "._" not in cls.__module__)
 
 
-def assert_same_outcome(got, want, *, ulps=0, rtol=0, strides=True):
-    """Bit for bit, unless `ulps` (of each element) or `rtol` (of the largest) allows a distance."""
+class _Sometimes:
+    def __init__(self, errors):
+        self.errors, self.raised = errors, []
+
+
+@contextlib.contextmanager
+def may_raise(*errors, at_most):
+    """A value for `raises`, for generated arguments of which some are invalid.
+
+    The block fails if more than the share `at_most` of its checks raise, or if it makes none.
+    """
+    assert 0 < at_most < 1
+    sometimes = _Sometimes(errors)
+    yield sometimes
+    raised, count = sum(sometimes.raised), len(sometimes.raised)
+    assert count and raised <= at_most * count, f"{raised} of {count} programs raised"
+
+
+def refused(error, function):
+    """Marks a row of a table as one that must raise. `error_of` reads the mark."""
+    marked = functools.partial(function)
+    marked.raises = error
+    return marked
+
+
+def error_of(row):
+    return getattr(row, "raises", None)
+
+
+def _assert_expected(want, raises):
+    """Two runs that stop at the same slip in a test agree, and have compared nothing."""
+    sometimes = isinstance(raises, _Sometimes)
+    errors = raises.errors if sometimes else raises or ()
+    assert not issubclass(NameError, errors), f"{errors} would accept a typo"
+    if sometimes:
+        raises.raised.append(isinstance(want, Exception))
+    if not isinstance(want, Exception):
+        assert sometimes or not errors, f"NumPy does not raise {errors}"
+    elif not isinstance(want, errors):
+        raise AssertionError(f"NumPy raises {want!r}, which the test does not expect") from want
+
+
+def assert_same_outcome(got, want, *, raises=None, ulps=0, rtol=0, strides=True):
+    """Bit for bit, unless `ulps` (of each element) or `rtol` (of the largest) allows a distance.
+
+    An exception is a failure, unless `raises` is its class, a tuple with it, or from `may_raise`.
+    """
     options = {"ulps": ulps, "rtol": rtol, "strides": strides}
+    _assert_expected(want, raises)
     if isinstance(got, Exception):
         if not isinstance(want, Exception) or public_class(got) is not public_class(want):
             raise AssertionError(f"NumPy gives {want!r}") from got
@@ -83,9 +131,9 @@ def assert_same_values(got, want, ulps=0, rtol=0):
             assert same.all(), f"got {got[~same][:5]!r}, NumPy gives {want[~same][:5]!r}"
 
 
-def check(program, **tolerances):
-    """`program(np)` must do the same with either module."""
-    assert_same_outcome(outcome(program, duarray), outcome(program, numpy), **tolerances)
+def check(program, **options):
+    """`program(np)` must do the same with either module. Options are `assert_same_outcome`'s."""
+    assert_same_outcome(outcome(program, duarray), outcome(program, numpy), **options)
 
 
 def run_python(code=None, *args, check=True, **variables):

@@ -42,11 +42,11 @@ def random_array(rng, ranks=(0, 1, 2, 2, 3, 3), dtypes=DTYPES, extents=(1, 2, 3,
     return Strided(rng, values(shape, rng.choice(dtypes), rng.randrange(1000))), tuple(shape)
 
 
-def check_seeds(make_program, count, **tolerances):
+def check_seeds(make_program, count, **options):
     """Compare `make_program(rng)` with NumPy for several seeds."""
     for seed in range(count):
         try:
-            check(make_program(random.Random(seed)), **tolerances)
+            check(make_program(random.Random(seed)), **options)
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise
