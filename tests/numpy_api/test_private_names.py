@@ -32,17 +32,13 @@ CALLS = """
         check(lambda np: call(np, np.arange(81.0).reshape(9, 9) % 11), rtol=1e-14, raises=error)
 """
 MOVED = """
-    import sys, types, numpy, numpy.random
+    import numpy, numpy.random
 
     numpy.ones(1).mean(), numpy.ones(1).clip(0, 1)  # NumPy's C code finds its helpers now
     del numpy.lib._function_base_impl, numpy.lib._arraypad_impl, numpy.lib._histograms_impl
     del numpy.lib._index_tricks_impl, numpy.linalg._linalg
     del numpy._core._methods, numpy._core.multiarray._monotonicity
     del numpy._core.umath._extobj_contextvar
-    # NumPy's own `seed` needs `_rand`, so only a copy of its module may lack it.
-    mtrand = types.ModuleType("numpy.random.mtrand")
-    vars(mtrand).update({k: v for k, v in vars(numpy.random.mtrand).items() if k != "_rand"})
-    numpy.random.mtrand = sys.modules[mtrand.__name__] = mtrand
 """
 RENAMED = """
     from duarray._dispatch import numpy_source
