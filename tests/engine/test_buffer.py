@@ -140,7 +140,7 @@ def test_one_cheap_op_does_not_pay_for_an_upload(offloading):
 
 
 def test_repeated_work_moves_once_and_stays(offloading, monkeypatch):
-    monkeypatch.setattr(placement.account, "host_work", placement.START_COST)
+    monkeypatch.setattr(placement.account, "host_work", 10**9)
     x, expected = np.array(REAL), REAL
     with np.profile() as p:
         for _ in range(100):

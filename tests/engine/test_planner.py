@@ -67,7 +67,7 @@ def test_one_kernel_is_enough(backend, program):
     with duarray.profile() as profile:
         result = program(duarray, u)
     checks = program is gathered  # of the indices
-    assert profile.kernels <= 1 + checks
+    assert 1 <= profile.kernels <= 1 + checks
     assert_same_values(duarray.asnumpy(result), program(numpy, GRID.copy()))
 
 

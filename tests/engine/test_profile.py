@@ -107,6 +107,23 @@ def test_kernels_are_listed_by_name_with_their_time(device, monkeypatch):
     assert row["ms"] == table(p)[line]["kernel ms"] and milliseconds(row["ms"]) > 0
 
 
+def test_a_long_profile_reads_finished_times_as_it_goes(device, monkeypatch):
+    monkeypatch.setattr(timeline, "MAX_UNSETTLED", 2)
+    add, waiting = timeline.Timeline.add, []
+
+    def watched(self, event):
+        add(self, event)
+        waiting.append(len(self._unsettled))
+
+    monkeypatch.setattr(timeline.Timeline, "add", watched)
+    x = np.array(REAL)
+    with np.profile():
+        for _ in range(20):
+            x += 1
+            np.synchronize()
+    assert 0 < max(waiting) <= 2
+
+
 def test_a_kernels_time_is_the_devices_and_leaves_out_its_compile():
     with running("cuda"):
         a = np.ones((4096, 4096))

@@ -159,6 +159,22 @@ def test_num_threads(threads):
     assert min(threads, 2) <= alive <= threads
 
 
+def test_a_device_starts_after_about_a_billion_operations_on_the_host():
+    code = """
+        import duarray as np
+        from duarray._settings import settings
+        x = np.ones(1_000_000)
+        settings.backend = "sim"  # DUARRAY_BACKEND would start it at once
+        for turns in (100, 900):
+            for _ in range(turns):
+                if x.sync_state is not np.SyncState.DEVICE:
+                    x += 1
+                    np.synchronize()
+            print(x.sync_state.name)
+    """
+    assert run_python(code).stdout.split() == ["HOST", "DEVICE"]
+
+
 def test_memory_limit():
     code = """
         import duarray as np

@@ -162,7 +162,7 @@ def test_writes_reach_a_borrowed_bytearray(mode):
 
 
 def test_repeated_uploads_warn_once_and_name_the_line_that_shared(device):
-    real = numpy.ones(sharing.WARNING_BYTES // 8)
+    real = numpy.ones((1 << 20) // 8)
     x, ones = duarray.asarray(real), duarray.ones(real.size)
     with pytest.warns(RuntimeWarning, match=r"test_sharing\.py:\d+.*array\(x\)") as caught:
         totals = [(x + ones).max() for _ in range(8)]

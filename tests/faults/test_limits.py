@@ -23,7 +23,7 @@ def test_a_chain_of_a_million_ops(host):
             x = x + 1
         longest = max(longest, len(tape.entries))
     assert x.tolist() == [10**6] * 8
-    assert longest < tape.MAX_ENTRIES
+    assert 0 < longest < 256
 
 
 def test_a_thousand_inputs(backend):

@@ -93,7 +93,7 @@ def test_work_inside_a_chunk_fuses(device):
     y = da.sqrt(x * x + 1) * 3 - x
     with duarray.profile() as p:
         y = y.persist(scheduler="synchronous")
-    assert p.kernels <= y.npartitions and p.bytes_to_host == 0
+    assert 0 < p.kernels <= y.npartitions and p.bytes_to_host == 0
 
 
 def test_a_token_follows_the_values(backend):
