@@ -170,3 +170,23 @@ def test_the_first_releases_pickle_opens():
         stored["generator"].random(20).tolist() == numpy.random.default_rng(7).random(20).tolist()
     )
     assert stored["legacy"].rand(20).tolist() == numpy.random.RandomState(7).rand(20).tolist()
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "current"),
+    [
+        ("placement", "asnumpy", "duarray.asnumpy"),
+        ("placement", "prefetch", "duarray.prefetch"),
+        ("gpus", "is_available", "duarray.cuda.is_available"),
+        ("fallback", "FallbackError", "duarray._dispatch.fallback.FallbackError"),
+    ],
+)
+def test_a_pickle_that_names_a_module_of_the_first_release_opens(module, name, current):
+    stored = f"cduarray._namespace.{module}\n{name}\n.".encode()
+    code = f"""
+        import pickle
+        loaded = pickle.loads({stored!r})
+        import duarray
+        assert loaded is {current}
+    """
+    run_python(code)

@@ -98,6 +98,35 @@ def test_function_that_keeps_no_view_runs_once(backend):
     assert calls == [20]
 
 
+@pytest.mark.parametrize(
+    "error",
+    [ValueError("read-only"), TypeError("f() got an unexpected keyword argument 'x'")],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f, x: on_host(duarray, lambda a, callback: callback(a), x, f),
+        lambda f, x: duarray.apply_along_axis(f, 0, x),
+        lambda f, x: duarray.pad(x, 1, f),
+        lambda f, x: duarray.piecewise(x, [x > 3], [f]),
+        lambda f, x: duarray.fromfunction(f, x.shape),
+    ],
+    ids=["unknown", "apply_along_axis", "pad", "piecewise", "fromfunction"],
+)
+def test_a_callback_that_raises_runs_once(mode, call, error):
+    """Its error reads like that of a bad call, or of a write to a read-only argument."""
+    calls = []
+
+    def callback(*args):
+        calls.append(args)
+        raise error
+
+    with pytest.raises(type(error)) as caught:
+        call(callback, duarray.arange(20.0) + 1)
+    assert (caught.value, len(calls)) == (error, 1)
+
+
 def test_read_only_argument_stays_so(mode):
     def program(np):
         x = np.arange(20.0) + 1
