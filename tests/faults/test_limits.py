@@ -68,7 +68,8 @@ def test_sorting_takes_thirty_two_dimensions_and_no_more(backend, name):
         return getattr(np, name)(-np.arange(256.0).reshape(shape), 0)
 
     check(lambda np: program(np, (2, 1, 1, 1) * 8))
-    check(lambda np: program(np, (2, 1, 1, 1, 1, 1, 1, 1) * 8), raises=RuntimeError)
+    if name != "argsort":  # which crashes NumPy 2.2.0
+        check(lambda np: program(np, (2, 1, 1, 1, 1, 1, 1, 1) * 8), raises=RuntimeError)
 
 
 SHARING = {
