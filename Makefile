@@ -1,25 +1,28 @@
 # Each target does its own set-up, in $(VENV). With VENV= it uses $(PYTHON)'s packages instead.
+# Either way the core is compiled if its source has changed, which setup.py decides.
 PYTHON ?= python3
 VENV ?= .venv
 
 ifeq ($(VENV),)
 export PYTHONPATH := .:backends$(if $(PYTHONPATH),:$(PYTHONPATH))
-PREPARE = @:
+PREPARE = @$(PYTHON) setup.py --quiet build_ext --inplace && :
 RUN = $(PYTHON)
 else
 PREPARE = @$(PYTHON) tools/prepare.py "$(VENV)"
 RUN = "$(VENV)/bin/python"
+WITH_TOOLS = PATH="$(VENV)/bin:$$PATH"
 endif
 
 # The path reaches the demo through the environment, so neither make nor the shell interprets it.
 override PICTURE := $(value PICTURE)
 export PICTURE
 
-.PHONY: help demo test lint installs docs clean
+.PHONY: help demo test sanitize lint installs docs clean
 
 help:
 	@echo "make demo [PICTURE=path]   smooth a photograph, on the GPU if there is one"
 	@echo "make test                  run the tests"
+	@echo "make sanitize [TESTS=...]  run them with the core under AddressSanitizer and UBSan"
 	@echo "make lint                  check style, types and imports"
 	@echo "make installs              build the wheel and sdist, and try them in fresh environments"
 	@echo "make docs                  regenerate docs/functions.md"
@@ -34,12 +37,19 @@ test:
 	$(PREPARE) test
 	$(RUN) -m pytest --numprocesses=auto --dist=worksteal -p every_implementation
 
+sanitize:
+	$(PREPARE) test
+	$(RUN) tools/sanitize.py $(TESTS)
+
 lint:
 	$(PREPARE) lint
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
+	$(WITH_TOOLS) cython-lint duarray/_native/*.pyx duarray/_native/*.pxi
 	$(RUN) -m mypy
-	$(if $(VENV),"$(VENV)/bin/lint-imports",lint-imports)
+	$(RUN) -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-missing-stub \
+		--ignore-disjoint-bases duarray._native.core
+	$(WITH_TOOLS) lint-imports
 
 installs:
 	$(PREPARE) build
@@ -51,3 +61,4 @@ docs:
 
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .*_cache
+	rm -f duarray/_native/*.so duarray/_native/*.pyd

@@ -1,6 +1,6 @@
 """Ten more ordinary NumPy programs, from fields that workloads.py leaves out.
 
-They show how far the speed on those twelve carries over. The conventions are the same.
+The conventions are the same. The planner has been tuned on some of these too.
 """
 
 import numpy

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import functools
 import statistics
 import subprocess
 import sys
@@ -12,7 +10,6 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import numpy
 
@@ -21,10 +18,10 @@ import peers
 from report import figure, markdown
 from run import run_once
 from timing import copy_bandwidth, median_seconds
-from workloads import WORKLOADS, Workload
+from workloads import Workload
 
 SECTIONS: dict[str, Callable[[], str]] = {}
-CALLS, GUARD_REPEATS, TURNS = 10, 7, 400
+CALLS, TURNS = 10, 400
 
 
 def section(function: Callable[[], str]) -> Callable[[], str]:
@@ -201,46 +198,6 @@ def unobserved() -> str:
             yield [f"{2 * steps:,}", figure(1e3 * seconds), figure(peak / 1e6)]
 
     return markdown(["Ops, never observed", "ms", "peak host MB"], rows())
-
-
-class _NoHold(contextlib.nullcontext):
-    arrived = ()
-
-    def __enter__(self) -> Any:
-        return self
-
-
-@contextlib.contextmanager
-def _unguarded() -> Iterator[None]:
-    """No lock, no holding of signals or the collector, and no care for other threads."""
-    from duarray import _threads
-    from duarray._tape import tape
-
-    with (
-        mock.patch.multiple(tape, Hold=_NoHold, lock=contextlib.nullcontext()),
-        mock.patch.object(_threads, "has_company", bool),
-    ):
-        yield
-
-
-@section
-def guards() -> str:
-    on_gpu = peers.gpu_name() is not None
-    peer, ratios = peers.Duarray(on_gpu), {}
-    for name, workload in WORKLOADS.items():
-        size = workload.gpu_size if on_gpu else workload.cpu_size
-        inputs = workload.setup(numpy.random.default_rng(0), size)
-        once = functools.partial(run_once, peer, peer.step(name, workload), workload.steps, inputs)
-        once()
-        pairs = []
-        for _ in range(GUARD_REPEATS):
-            with _unguarded():
-                without = once()[0]
-            pairs.append(once()[0] / without)
-        ratios[name] = statistics.median(pairs)
-    ratios["geometric mean"] = statistics.geometric_mean(ratios.values())
-    rows = [[name, f"{ratio:.3f}"] for name, ratio in ratios.items()]
-    return markdown(["Workload", "Time with the guards, over that without"], rows)
 
 
 WHOLE_SCRIPT = """

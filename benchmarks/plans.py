@@ -75,9 +75,7 @@ def listing(program: Callable[[], Any]) -> Iterator[str]:
             del results
         except (TypeError, ValueError) as error:  # a fit or an inverse of nothing but zeros
             yield f"stops early, on zeros: {error}"
-    counts: Counter[str] = Counter()
-    for kernel, count in launches.items():
-        counts[summary(kernel)] += count
+    counts = Counter(map(summary, launches))
     yield f"{counts.total()} kernels"
     for line, count in counts.items():
         yield f"{count:5} x {line}"
@@ -87,6 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the default is all")
     names = parser.parse_args().names
+    duarray.device("null").accelerator.backend.launches = []
     for name, program in programs():
         if not names or name in names:
             print(f"{name}:", "\n".join(listing(program)), flush=True)

@@ -49,25 +49,11 @@ def tables(measured: dict[str, Any]) -> str:
     def warm(result: Row) -> str:
         return figure(1e3 * result["warm"]) + ("" if result.get("agrees", True) else " (differs)")
 
-    def share(row: Row) -> list[str]:
-        ours = row["libraries"].get("duarray")
-        return [f"{row['traffic'] / ours['warm'] / bandwidth:.0%}"] if bandwidth and ours else []
-
     rows = [
-        [
-            name,
-            *cells(row, warm, present),
-            *[figure(speedup(row, r)) for r in ratios.values()],
-            *share(row),
-        ]
+        [name, *cells(row, warm, present), *[figure(speedup(row, r)) for r in ratios.values()]]
         for name, row in programs.items()
     ]
-    header = [
-        "Warm, ms",
-        *[LABELS[n] for n in present],
-        *ratios,
-        *["of copy bandwidth"] * bool(bandwidth),
-    ]
+    header = ["Warm, ms", *[LABELS[n] for n in present], *ratios]
     parts = [measured["hardware"] + (f", copying {bandwidth / 1e12:.2f} TB/s" if bandwidth else "")]
     parts.append(markdown(header, rows))
     for own, group in ((False, "large workloads"), (True, "further programs")):

@@ -73,16 +73,6 @@ def agrees(results: State, reference: State, rtol: float) -> bool:
         return all(pool.map(close, results, reference))
 
 
-def state_traffic(inputs: State, results: State) -> int:
-    """The bytes that one step must move: its state read, and what it changes written."""
-    changed = [
-        after
-        for before, after in zip(inputs, results, strict=True)
-        if before.shape != after.shape or not numpy.array_equal(before, after)
-    ]
-    return sum(array.nbytes for array in (*inputs, *changed))
-
-
 def parse_arguments(everything: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", help=f"default: all of {', '.join(everything)}")
@@ -135,8 +125,7 @@ def benchmark(arguments: argparse.Namespace, chosen: dict[str, Workload]) -> dic
                 row[library], results = outcome
                 reference = reference or results
                 row[library]["agrees"] = agrees(results, reference, workload.rtol)
-        traffic = workload.steps * state_traffic(inputs, reference or inputs)
-        rows[name] = {"traffic": traffic, "own": name in PROGRAMS, "libraries": row}
+        rows[name] = {"own": name in PROGRAMS, "libraries": row}
         times = "  ".join(f"{key} {1e3 * value['warm']:.2f}" for key, value in row.items())
         print(f"{name}: {times} ms", file=sys.stderr, flush=True)
     return {

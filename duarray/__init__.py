@@ -6,6 +6,7 @@ names when it is.
 
 import importlib as _importlib
 import sys as _sys
+from importlib.machinery import PathFinder as _PathFinder
 
 import numpy as _numpy
 
@@ -28,6 +29,11 @@ def __dir__() -> list[str]:
     return dir(_sys.modules[__name__])
 
 
+if not _PathFinder.find_spec("core", [f"{__path__[0]}/_native"]):
+    raise ImportError(
+        f"duarray's core in {__path__[0]} is not built for this Python. In the folder above it, "
+        "run `pip install -e .` or `python setup.py build_ext --inplace`."
+    )
 _sys.meta_path.append(_submodules.Finder())
 if _chosen.device != "auto" or _chosen.backend:
     _importlib.import_module("duarray._namespace")  # a device that is not there fails the import

@@ -10,7 +10,7 @@ from duarray._devices.streams import prefetch as prefetch
 from duarray._devices.transfers import asnumpy as asnumpy
 from duarray._devices.transfers import device as device
 from duarray._devices.transfers import synchronize as synchronize
-from duarray._memory.buffer import SyncState as SyncState
+from duarray._intent import SyncState as SyncState
 from duarray._memory.devices import Device as Device
 from duarray._profiler.profile import profile as profile
 from duarray._user_kernels.cuda_source import ElementwiseKernel as ElementwiseKernel

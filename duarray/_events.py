@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, final
 
 import numpy
 
+from duarray._native import core
 from duarray._settings import settings
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ class Event(NamedTuple):
     timing: Timing | None = None
 
 
-_held_warnings: dict[str, None] = {}
-listeners: list[Callable[[Event], None]] = []
+_held_warnings = core.held_warnings
+listeners: list[Callable[[Event], None]] = core.listeners
 running_line: Line | None = None
 """The line that wrote the deferred work now running, which is not the line that flushed it."""
 kernel_names: dict[tuple[str, int | None], str] = {}

@@ -9,13 +9,13 @@ from typing import Any, final
 import numpy
 from numpy.typing import NDArray
 
+from duarray._native import core
+
 DType = numpy.dtype[Any]
 Shape = tuple[int, ...]
 
-MAX_INTERNED = 65_536
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
 _UNMAPPED_ADDRESS = 1 << 12
-_OVERLAP_EFFORT = 200
 
 
 def is_numeric(dtype: DType) -> bool:
@@ -103,19 +103,25 @@ class Layout:
         return numpy.ndarray(self.shape, self.dtype, memory, offset, self.strides)
 
 
-_interned: dict[tuple[Any, ...], Layout] = {}
+_interned = core.Cache("layouts", 65_536)
 
 
 def make(
     dtype: DType, shape: Shape, strides: Shape, offset: int, capacity: int, writeable: bool = True
 ) -> Layout:
     key = (dtype.char, shape, strides, offset, capacity, writeable)
-    layout = _interned.get(key)
+    traced = core.trace_scratch()  # such integers must not outlive their plan
+    layout: Layout | None = (_interned if traced is None else traced).get(key)
     if layout is None:
-        if len(_interned) >= MAX_INTERNED:
-            _interned.clear()
-        layout = _interned[key] = Layout(dtype, shape, strides, offset, capacity, writeable)
+        layout = Layout(numpy.dtype(dtype.char), *key[1:])
+        if traced is None:
+            _interned.put(key, layout)
+        else:
+            traced[key] = layout
     return layout
+
+
+make_layout = make
 
 
 def span(shape: Shape, strides: Shape, itemsize: int, offset: int = 0) -> tuple[int, int]:
@@ -234,12 +240,28 @@ def ask_about_pair(
 
 
 def overlap(first: Layout, second: Layout) -> bool:
-    """Whether two views of one buffer may have a byte in common."""
-    if first.low >= second.high or second.low >= first.high or not (first.size and second.size):
+    """Whether two views of one buffer may have a byte in common.
+
+    It is all arithmetic, so that a plan's guards cover it.
+    """
+    # One guard for both sides, so that a view may move past another and keep its plan.
+    if (first.low >= second.high) | (second.low >= first.high) or not (first.size and second.size):
         return False
-    if first.whole or second.whole or first.low == second.low or (first.dense and second.dense):
+    if first.dense and second.dense:
         return True
-    try:
-        return ask_about_pair(numpy.shares_memory, first, second, _OVERLAP_EFFORT)
-    except (numpy.exceptions.TooHardError, OverflowError):
-        return True
+    pitches = dict.fromkeys([abs(stride) for _, stride in (*first.cells[3], *second.cells[3])])
+    narrowest = first.dtype.itemsize + second.dtype.itemsize  # a row with room for both
+    return not any(pitch >= narrowest and _interleave(first, second, pitch) for pitch in pitches)
+
+
+def _interleave(first: Layout, second: Layout, pitch: int) -> bool:
+    """Whether, with the buffer cut into rows of `pitch` bytes, the two lie in different columns."""
+    (low, high), (other_low, other_high) = _columns(first, pitch), _columns(second, pitch)
+    gap = (other_low - low) % pitch
+    return (gap >= high - low) & (gap + other_high - other_low <= pitch)
+
+
+def _columns(layout: Layout, pitch: int) -> tuple[int, int]:
+    across = [(extent, stride) for extent, stride in layout.cells[3] if stride % pitch]
+    shape, strides = tuple([n for n, _ in across]), tuple([s for _, s in across])
+    return span(shape, strides, layout.dtype.itemsize, layout.offset)

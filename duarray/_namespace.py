@@ -1,45 +1,50 @@
 """Importing this completes the array type and fills `duarray`'s own namespace."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 import sys
 
 import numpy
 
-from duarray._array.array import duarray
-from duarray._devices.streams import prefetch
-from duarray._devices.transfers import asnumpy, device, synchronize
 from duarray._dispatch import modules
-from duarray._functions import every  # noqa: F401 - it registers the functions
-from duarray._memory.buffer import SyncState
-from duarray._memory.devices import Device
-from duarray._ndarray import methods
-from duarray._profiler import profile as profiling
+from duarray._ndarray import members
+from duarray._settings import settings
 
 __path__: list[str] = []  # old pickles name modules within it
 
-_OWN = (duarray, Device, SyncState, asnumpy, device, prefetch, synchronize, profiling.profile)
-_ON_FIRST_USE = {
-    "ElementwiseKernel": "cuda_source",
-    "RawKernel": "cuda_source",
-    "ReductionKernel": "cuda_source",
-    "data_parallel": "parallel",
-    "fuse": "fusing",
+_OWN = {
+    "duarray": "_native.core",
+    "Device": "_memory.devices",
+    "SyncState": "_intent",
+    "asnumpy": "_devices.transfers",
+    "device": "_devices.transfers",
+    "prefetch": "_devices.streams",
+    "synchronize": "_devices.transfers",
+    "profile": "_profiler.profile",
+    "ElementwiseKernel": "_user_kernels.cuda_source",
+    "RawKernel": "_user_kernels.cuda_source",
+    "ReductionKernel": "_user_kernels.cuda_source",
+    "data_parallel": "_user_kernels.parallel",
+    "fuse": "_user_kernels.fusing",
 }
 
 
 def _load(name: str) -> object:
-    module = importlib.import_module(f"duarray._user_kernels.{_ON_FIRST_USE[name]}")
+    module = importlib.import_module(f"duarray.{_OWN[name]}")
     return _public.setdefault(name, getattr(module, name))
 
 
-for _name in _ON_FIRST_USE:
+for _name in _OWN:
     modules.OVERRIDES[_name] = functools.partial(_load, _name)
 for _name in ("array_api", "backend", "cuda", "dask"):
     modules.OVERRIDES[_name] = functools.partial(importlib.import_module, f"duarray.{_name}")
 
-methods.complete_array_type()
+# Each of these tells the core something that it needs from the start.
+for _name in ("_tape.limits", "_memory.devices", *["_events"] * bool(settings.debug)):
+    importlib.import_module(f"duarray.{_name}")
+members.complete_array_type()
 _public = vars(sys.modules["duarray"])
-_public.update({own.__name__: own for own in _OWN})
-_public["_OWN_NAMES"] = (*[own.__name__ for own in _OWN], *_ON_FIRST_USE)
+_public["_OWN_NAMES"] = tuple(_OWN)
 modules.populate(_public, numpy)

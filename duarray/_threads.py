@@ -10,9 +10,10 @@ import queue
 import threading
 from collections.abc import Callable
 
+from duarray._native import core
 from duarray._settings import settings
 
-lock = threading.RLock()
+lock = core.lock
 """The engine's lock. It guards the tape, the buffers' states and each device's choice of queue."""
 
 
@@ -62,12 +63,6 @@ class _Pool:
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.__init__)  # type: ignore[misc]  # threads are not copied
-
-
-def is_only_thread() -> bool:
-    """Whether the program has no thread but this one, daemons aside."""
-    current = threading.current_thread()
-    return all(thread.daemon or thread is current for thread in threading.enumerate())
 
 
 def start(work: Callable[[], None]) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import sys
-import threading
 from pathlib import Path
 
 # Low enough that small test arrays are deferred, while tiny ones still take the short path.
@@ -17,9 +16,13 @@ import duarray
 import kernel_rules
 from duarray._array.array import current_device
 from duarray._memory import devices
+from duarray._native.core import the_tape
 from duarray._settings import settings
 from duarray.backend import BackendUnavailableError
 from duarray_numpy import NumpyBackend
+
+duarray.synchronize()
+the_tape.load_cost = 0  # or a test's kernels would depend on the work of those before it
 
 hypothesis.settings.register_profile(
     "quick",
@@ -65,22 +68,11 @@ def running(mode):
         current_device.reset(token)
         duarray.synchronize()
         settings.backend = before
+        devices.offload_target(start=True)
 
 
 def accelerator_in_use():
     return current_device.get().accelerator or devices.offload_target(start=False)
-
-
-@pytest.fixture(autouse=True)
-def idle_threads_of_earlier_tests(monkeypatch):
-    """Thread pools that a library left behind must not make a test count as threaded."""
-    idle = set(threading.enumerate()) - {threading.current_thread()}
-
-    def is_only_thread():
-        others = set(threading.enumerate()) - idle - {threading.current_thread()}
-        return all(thread.daemon for thread in others)
-
-    monkeypatch.setattr("duarray._array.array.is_only_thread", is_only_thread)
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,8 @@
 """Build the distributions, and try them as users get them, outside the checkout.
 
-Two fresh environments are made. The oldest Python and NumPy that we claim get the wheel, and CuPy
-for CUDA 12. The newest that can be had get the sdist, and then the repository by its git URL.
+Two fresh environments are made. The oldest Python that we claim gets one wheel, first with the
+oldest NumPy and CuPy for CUDA 12, and then with the newest NumPy. The newest Python that can be had
+gets the repository by its git URL, and then the sdist.
 """
 
 import os
@@ -27,6 +28,7 @@ package = pathlib.Path(duarray.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 for name in "py.typed __init__.pyi lib/npyio.pyi ../duarray_cupy/include/reduce.cuh".split():
     assert (package / name).exists(), name
+assert (package / "_native" / "core.pyi").exists() and not [*package.rglob("*.pxi")]
 (entry,) = importlib.metadata.entry_points(group="dask.sizeof", name="duarray")
 assert callable(entry.load())
 """
@@ -61,6 +63,10 @@ class Environment:
         folder.mkdir()
         run(python, "-m", "venv", "--without-pip", "venv", folder=folder)
         shutil.copy(ROOT / "docs" / "examples" / "diffusion.py", folder)
+        # Beside the checkout's own package, the tests would import that and not what is installed.
+        shutil.copy(ROOT / "pyproject.toml", folder)
+        for name in ("benchmarks", "tests", "tools"):
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
 
     def pip(self, *arguments):
         run(sys.executable, "-m", "pip", "--python", self.python, *arguments, folder=self.folder)
@@ -79,27 +85,31 @@ class Environment:
         print(f"From {label}, the demo runs:\n{info}", flush=True)
         return info
 
-    def test(self):
-        files = [
-            path for name in CORE_TESTS.split() for path in ROOT.glob(f"tests/*/test_{name}.py")
-        ]
-        report = run(self.python, "-m", "pytest", "-q", "-pno:cacheprovider", *files, folder=ROOT)
-        print(f"Core tests, {self.folder.name}: {report.splitlines()[-1]}", flush=True)
+    def test(self, names=CORE_TESTS):
+        patterns = [f"tests/*/test_{name}.py" for name in names.split()]
+        files = [path for pattern in patterns for path in self.folder.glob(pattern)]
+        outcome = self.run("-m", "pytest", "-q", *files).splitlines()[-1]
+        numpy = self.run("-c", "import numpy; print(numpy.__version__, end='')")
+        print(f"Core tests, {self.folder.name} Python, NumPy {numpy}: {outcome}", flush=True)
 
 
-def check_oldest(python, work):
-    environment, (wheel,) = Environment(python, work / "oldest"), work.glob("*.whl")
+def check_oldest(python, work, sdist):
+    environment = Environment(python, work / "oldest")
+    environment.pip("wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", work, sdist)
+    (wheel,) = work.glob("*.whl")
     others = [OLDEST_NUMPY, "cupy-cuda12x", *TEST_TOOLS]
     info = environment.try_install("the wheel, with CuPy", wheel.as_uri(), *others)
     if driver_and_card() is None:
         assert "\nCuPy " in info and "All work runs on the host" in info
     environment.test()
+    environment.pip("install", "--no-compile", "--upgrade", "numpy")
+    environment.test("array_type behaviour")
 
 
-def check_newest(python, work):
-    environment, (sdist,) = Environment(python, work / "newest"), work.glob("*.tar.gz")
-    environment.try_install("the sdist", sdist.as_uri(), *TEST_TOOLS)
+def check_newest(python, work, sdist):
+    environment = Environment(python, work / "newest")
     environment.try_install("the last commit's git URL", f"git+{ROOT.as_uri()}")
+    environment.try_install("the sdist", sdist.as_uri(), *TEST_TOOLS)
     environment.test()
 
 
@@ -109,10 +119,11 @@ def main():
         sys.exit("This needs Python {}.{}, on the path or in pyenv.".format(*OLDEST_PYTHON))
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
         work = Path(name)
-        run(sys.executable, "-m", "build", "--outdir", work, ROOT, folder=work)
+        run(sys.executable, "-m", "build", "--sdist", "--outdir", work, ROOT, folder=work)
+        (sdist,) = work.glob("*.tar.gz")
         checks = [
-            pool.submit(check_oldest, found[OLDEST_PYTHON], work),
-            pool.submit(check_newest, found[max(found)], work),
+            pool.submit(check_oldest, found[OLDEST_PYTHON], work, sdist),
+            pool.submit(check_newest, found[max(found)], work, sdist),
         ]
         for check in checks:
             check.result()

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy
 
 import duarray
-from duarray import _namespace  # noqa: F401 - it fills the registry
 from duarray._dispatch import modules, registry
 from duarray._functions.random import draws
-from duarray._ndarray.protocols import PROTOCOLS
 from duarray.backend._ops import ROWS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
+IMPLEMENTATIONS = registry.load_all()
 FALLS_BACK, NO_DATA = "falls back", "no data"
 MODULES = ("", "linalg", "fft", "lib.stride_tricks")
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
@@ -22,7 +21,7 @@ NO_DRAWS = (
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
 # Methods that the array type defines for itself, outside the registry.
 OWN_METHODS = {"setflags": NO_DATA, "resize": registry.HOST, "to_device": "transfer"}
-OWN_METHODS |= dict.fromkeys(PROTOCOLS, registry.HOST)
+OWN_METHODS |= dict.fromkeys("dump dumps item tobytes tofile tolist".split(), registry.HOST)
 OPERATORS = {
     "__getitem__": "With index arrays or masks; slices are views",
     "__setitem__": "With index arrays; stores into slices fuse",
@@ -58,7 +57,7 @@ and gather on the device. `RandomState`'s methods run as the functions of `numpy
 
 
 def registered(name):
-    row = registry.IMPLEMENTATIONS.get(name)
+    row = IMPLEMENTATIONS.get(name)
     return FALLS_BACK if row is None else row.how
 
 

@@ -1,4 +1,4 @@
-"""Make a virtual environment and install this checkout into it, with the CUDA build that fits.
+"""Make a virtual environment, build the core, and install this checkout with the CUDA that fits.
 
 Usage: prepare.py FOLDER EXTRA. The Makefile runs it; it does nothing when nothing has changed.
 """
@@ -50,14 +50,24 @@ def run(command, failure):
         sys.exit(f"{failure} To use this Python's own packages instead, add VENV= to the command.")
 
 
+def build_core(python):
+    command = [python, "setup.py", "--quiet", "build_ext", "--inplace"]
+    if status := subprocess.run(command, cwd=ROOT).returncode:
+        sys.exit(status)
+
+
 def main(folder, purpose):
     if sys.version_info < (3, 11):  # noqa: UP036 - any Python may run this
         sys.exit("duarray needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")
+    import tomllib
+
     gpu = driver_and_card()
     extras = extras_for(purpose, gpu)
-    python, stamp = Path(folder, "bin", "python"), Path(folder, f"installed-{purpose}")
-    wanted = f"{ROOT}\n{extras}\n{(ROOT / 'pyproject.toml').read_text('utf-8')}"
+    python, stamp = Path(folder, "bin", "python").absolute(), Path(folder, f"installed-{purpose}")
+    project = (ROOT / "pyproject.toml").read_text("utf-8")
+    wanted = f"{ROOT}\n{extras}\n{project}"
     if python.exists() and stamp.exists() and stamp.read_text("utf-8") == wanted:
+        build_core(python)
         return
     if gpu and not cuda_extra(*gpu):
         print(f"The driver is for CUDA {gpu[0]}, and the GPU needs 12 or newer: using the host.")
@@ -70,7 +80,12 @@ def main(folder, purpose):
         # Two builds of CuPy would share one folder, and neither would work.
         if any(Path(folder).glob(f"lib/*/site-packages/{other.replace('-', '_')}-*")):
             run([*pip, "uninstall", "--yes", other], f"Could not remove {other}.")
-    run([*pip, "install", "--editable", f"{ROOT}[{','.join(extras)}]"], "The install failed.")
+    # The build tools stay in the environment, so that an edit to the core needs no network.
+    tools = tomllib.loads(project)["build-system"]["requires"]
+    run([*pip, "install", *tools], "The install failed.")
+    build_core(python)
+    checkout = f"{ROOT}[{','.join(extras)}]"
+    run([*pip, "install", "--no-build-isolation", "--editable", checkout], "The install failed.")
     stamp.write_text(wanted, "utf-8")
 
 

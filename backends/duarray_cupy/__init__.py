@@ -5,7 +5,9 @@ Importing this package does not import CuPy; starting the backend does.
 
 from __future__ import annotations
 
+import ctypes
 import operator
+import os
 
 from duarray.backend import Backend, BackendUnavailableError, Services
 from duarray_cupy._importing import import_cupy
@@ -20,6 +22,14 @@ UNDOCUMENTED = (
     "nvrtc.createProgram nvrtc.compileProgram nvrtc.destroyProgram nvrtc.getProgramLog "
     "nvrtc.getCUBIN nvrtc.getPTX nvrtc.getSupportedArchs nvrtc.NVRTCError"
 ).split()
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def start(services: Services) -> Backend:

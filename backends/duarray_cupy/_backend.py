@@ -10,10 +10,18 @@ import numpy
 from cupy.cuda import nvtx, runtime
 from numpy.typing import NDArray
 
-from duarray.backend import Backend, DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
-from duarray_cupy import _allocators, _exchange, _routines
+from duarray.backend import (
+    Backend,
+    DeviceArray,
+    DeviceInfo,
+    Kernel,
+    Launch,
+    OpenLaunch,
+    Queue,
+    Services,
+)
+from duarray_cupy import _allocators, _exchange, _launch, _routines
 from duarray_cupy._gpu import Gpu
-from duarray_cupy._launch import KernelLaunch, shifted
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._routines import matmul
 
@@ -21,7 +29,7 @@ from duarray_cupy._routines import matmul
 class CupyBackend(Backend):
     kind = "cuda"
     compile_cost = 100_000_000
-    finds_matrix_factors = can_shift = True
+    finds_matrix_factors = takes_numbers = True
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -44,13 +52,13 @@ class CupyBackend(Backend):
         gpu.attempt(gpu.transfers.download, memory.ptr + offset, into, gpu.queue.stream)
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
+        return self.prepare_open(device, kernel)[0]  # plain integers leave none open
+
+    def prepare_open(self, device: int, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
         with self._gpus[device] as gpu:
             factors = kernel.matrix_factors
             by_cublas = matmul.prepare(gpu, kernel, *factors) if factors else None
-            return by_cublas or KernelLaunch(gpu, kernel)
-
-    def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
-        return shifted(launch, shifts)
+            return by_cublas or _launch.prepare(gpu, kernel)
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         with self._gpus[device] as gpu, gpu.queue.stream:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import cupy
 from cupy.cuda import driver, runtime
 
-from duarray.backend import Backend, DeviceInfo, DeviceLostError
+from duarray.backend import Backend, DeclinedError, DeviceInfo, DeviceLostError
 from duarray_cupy import _compiler
 from duarray_cupy._codegen.geometry import COUNTER_BYTES, PARTIAL_BYTES
 from duarray_cupy._queues import CudaQueue
@@ -111,6 +111,18 @@ class Gpu:
             self._functions.move_to_end(source)
             self.services.report("cache_hit")
         return function
+
+    def function_or_decline(self, source: str, name: str) -> Function:
+        try:
+            return self.function(source, name)
+        except (_compiler.CompileError, driver.CUDADriverError) as error:
+            self.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
+            raise DeclinedError("it failed to compile") from error
+
+    @property
+    def launch_kernel(self) -> Any:
+        """The driver's call. `_launch` takes it from here, so that it can run without CuPy."""
+        return driver.launchKernel
 
     @property
     def workspace(self) -> Any:

@@ -2,73 +2,61 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cupy.cuda import driver
-
-from duarray.backend import DeclinedError, Kernel, Launch
+from duarray.backend import DeclinedError, Kernel, OpenLaunch
 from duarray_cupy._codegen.geometry import BLOCK
+from duarray_cupy._codegen.parameters import Packer
 from duarray_cupy._codegen.source import generate
-from duarray_cupy._compiler import CompileError
-from duarray_cupy._gpu import Gpu
+
+if TYPE_CHECKING:
+    from duarray_cupy._gpu import Function, Gpu
 
 MAX_PARAMETER_BYTES = 4096  # CUDA's limit before 12.1, and on older cards
 
 
+def prepare(gpu: Gpu, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
+    source = generate(kernel, gpu.resident_threads)
+    parameters = source.parameters
+    if struct.calcsize(parameters.formats()) > MAX_PARAMETER_BYTES:
+        raise DeclinedError(f"its arguments take more than {MAX_PARAMETER_BYTES} bytes")
+    function = gpu.function_or_decline(source.text, source.name)
+    packer = parameters.packer(gpu.workspace.ptr if parameters.needs_workspace else 0)
+    launch, numbers = KernelLaunch(gpu, function, packer), [*source.grid, *parameters.numbers()]
+    if not all(isinstance(number, int) for number in numbers):
+        return launch, numbers
+    launch.resize(numbers)
+    return launch, ()
+
+
 class KernelLaunch:
-    def __init__(self, gpu: Gpu, kernel: Kernel) -> None:
-        self._gpu = gpu
-        self._source = source = generate(kernel, gpu.resident_threads)
-        formats = source.parameters.formats()
-        if struct.calcsize(formats) > MAX_PARAMETER_BYTES:
-            raise DeclinedError(f"its arguments take more than {MAX_PARAMETER_BYTES} bytes")
-        try:
-            self._function = gpu.function(source.text, source.name)
-        except (CompileError, driver.CUDADriverError) as error:
-            gpu.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
-            raise DeclinedError("it failed to compile") from error
-        workspace = gpu.workspace.ptr if source.parameters.needs_workspace else 0
-        self._packed, self._pack = source.parameters.packer(workspace)
-        self._pointers = (ctypes.c_void_p * len(formats))()
-        start, offset = ctypes.addressof(self._packed), 0
-        for place, code in enumerate(formats):
-            size = struct.calcsize(code)
-            offset += -offset % size
-            self._pointers[place], offset = start + offset, offset + size
+    def __init__(self, gpu: Gpu, function: Function, packer: Packer) -> None:
+        self._gpu, self._function, self._packer, self._stream = gpu, function, packer, gpu.stream
+        self._numbers: list[int] | None = None
+
+    def resize(self, numbers: list[int]) -> None:
+        """Take the grid's two extents, and then the parameters' numbers."""
+        self._numbers = None
+        self._packer.set_numbers(numbers[2:])
         self._launch = functools.partial(
-            driver.launchKernel,
+            self._gpu.launch_kernel,
             self._function.handle,
-            *(*source.grid, 1),
+            *(numbers[0], numbers[1], 1),
             *(BLOCK, 1, 1),
             0,  # no dynamic shared memory
-            gpu.stream,
-            ctypes.addressof(self._pointers),
+            self._stream,
+            self._packer.table,
             0,
         )
+        self._numbers = numbers
 
-    def __call__(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        self._pack(memories, scalars)
+    def __call__(
+        self, memories: Sequence[Any], scalars: Sequence[Any], numbers: list[int] | None = None
+    ) -> None:
+        if numbers is not None and numbers != self._numbers:
+            self.resize(numbers)
+        self._packer.write(memories, scalars)
         self._gpu.attempt(self._launch)
-
-
-class _Address:
-    """All that a launch wants of an allocation."""
-
-    __slots__ = ("ptr",)
-    ptr: int
-
-
-def shifted(launch: Launch, shifts: Sequence[int]) -> Launch:
-    moved = [(place, shift, _Address()) for place, shift in enumerate(shifts) if shift]
-
-    def launch_shifted(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        given = list(memories)
-        for place, shift, address in moved:
-            address.ptr, given[place] = given[place].ptr + shift, address
-        launch(given, scalars)
-
-    return launch_shifted

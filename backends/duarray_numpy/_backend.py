@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Sequence
 
@@ -18,7 +17,6 @@ Bytes = NDArray[numpy.uint8]
 
 class NumpyBackend(Backend):
     kind = "cpu"
-    can_shift = True
 
     def devices(self) -> Sequence[DeviceInfo]:
         return [DeviceInfo("host", sys.maxsize)]
@@ -36,7 +34,3 @@ class NumpyBackend(Backend):
         if factors := kernel.matrix_factors:
             return _product.prepare(kernel, *factors, self.services)
         return TiledKernel(kernel, self.services)
-
-    def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
-        parts = [slice(shift, None) for shift in shifts]
-        return lambda memories, scalars: launch([*map(operator.getitem, memories, parts)], scalars)

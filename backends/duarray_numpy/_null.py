@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from duarray.backend import Backend, DeviceInfo, Kernel, Launch, Services
+from duarray.backend import Backend, DeviceInfo, Kernel, Launch, OpenLaunch
 
 CAPACITY = 1 << 50
 
@@ -18,11 +17,10 @@ class NullBackend(Backend):
     """Every value that is read from it is zero. Library routines are left to the host."""
 
     kind = "null"
-    can_shift = finds_matrix_factors = True
+    takes_numbers = finds_matrix_factors = True
 
-    def __init__(self, services: Services) -> None:
-        super().__init__(services)
-        self.launches: Counter[Kernel] = Counter()
+    launches: list[Kernel] | None = None
+    """Set this before any work, and each kernel that is launched is appended to it."""
 
     def devices(self) -> Sequence[DeviceInfo]:
         return [DeviceInfo("null device", CAPACITY)]
@@ -37,10 +35,16 @@ class NullBackend(Backend):
         into[:] = 0
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
-        def launch(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-            self.launches[kernel] += 1
+        launch, numbers = self.prepare_open(device, kernel)
+        return lambda memories, scalars: launch(memories, scalars, numbers)
 
-        return launch
+    def prepare_open(self, device: int, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
+        launches, numbers = self.launches, kernel.numbers
+        if launches is None:
+            return _do_nothing, ()
+        blank = kernel.with_numbers([0] * len(numbers))
+        return lambda memories, scalars, given: launches.append(blank.with_numbers(given)), numbers
 
-    def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
-        return launch
+
+def _do_nothing(memories: Sequence[Any], scalars: Sequence[Any], numbers: object = None) -> None:
+    pass

@@ -9,12 +9,13 @@ import numpy
 from duarray import _events
 from duarray import _layout as layouts
 from duarray._array import host_access
-from duarray._array.array import device_of, duarray, managed, wrap
-from duarray._intent import OVERWRITE, READ
+from duarray._array.array import duarray, managed, wrap
+from duarray._intent import DEVICE, HOST, OVERWRITE, READ
 from duarray._layout import Layout
-from duarray._memory import anchors, pinning, sharing, streams
-from duarray._memory.buffer import DEVICE, HOST, Buffer, allocate, new_buffer
+from duarray._memory import anchors, pinning, streams
+from duarray._memory.buffer import read_device, synced_with
 from duarray._memory.devices import Accelerator, Device
+from duarray._native.core import Buffer, Span, allocate
 from duarray._recording import elementwise
 from duarray._tape import tape
 
@@ -25,14 +26,14 @@ def copied(array: duarray, device: Device, *, non_blocking: bool = False) -> dua
     if not array.size:
         return wrap(numpy.empty(array.shape, array.dtype), device)
     with tape.lock:
-        if array._plain is None:
+        if array._is_numeric:
             tape.compute([array._buffer])
             copy = array._buffer.copy
             if copy is not None and copy.place is place:
                 return _packed(array, device)
             if copy is not None and array._buffer.state is DEVICE:
                 if _layout_of_copy(array).strides != array.strides:
-                    array = _packed(array, device_of(array))  # so that the gaps stay there
+                    array = _packed(array, array.device)  # so that the gaps stay there
                 if place is None:
                     return _downloaded(array, device, non_blocking=non_blocking)
                 array = _downloaded(array, device, non_blocking=False)
@@ -56,12 +57,12 @@ def _packed(array: duarray, device: Device) -> duarray:
 
 def _uploaded(array: duarray, device: Device, place: Accelerator, *, non_blocking: bool) -> duarray:
     real, layout = host_access.values(array), _layout_of_copy(array)
-    owner = array._buffer if array._plain is None else None
+    owner = array._buffer if array._is_numeric else None
     if real.strides != layout.strides:
         packed = layout.over(numpy.empty(layout.capacity, numpy.uint8))
         packed[...] = real
         real, owner = packed, None
-    source, buffer = numpy.asarray(sharing.Span(real)), new_buffer(layout.capacity, device)
+    source, buffer = numpy.asarray(Span(real)), Buffer(layout.capacity, device)
     try:
         with streams.ordered(place, [buffer], [buffer]):
             if non_blocking or pinning.is_pinned_for(owner, place):
@@ -78,13 +79,13 @@ def _uploaded(array: duarray, device: Device, place: Accelerator, *, non_blockin
 
 def _downloaded(array: duarray, device: Device, *, non_blocking: bool) -> duarray:
     source, layout = array._buffer, _layout_of_copy(array)
-    buffer, copy = new_buffer(layout.capacity, device), source.copy
+    buffer, copy = Buffer(layout.capacity, device), source.copy
     if non_blocking and copy is not None and _try_to_pin(buffer, copy.place):
         with streams.ordered(copy.place, [source], ()):
             pinning.start_download(copy, array._layout.low, buffer)
         return managed(buffer, layout)
     real = numpy.empty_like(layout.over(numpy.empty(layout.capacity, numpy.uint8)))  # owns its data
-    source.read_device(array._layout.low, numpy.asarray(sharing.Span(real)))
+    read_device(source, array._layout.low, numpy.asarray(Span(real)))
     return wrap(real, device)
 
 
@@ -98,7 +99,7 @@ def _try_to_pin(buffer: Buffer, place: Accelerator) -> bool:
 
 def pinned_copy(array: duarray, device: Device, place: Accelerator) -> duarray:
     layout = _layout_of_copy(array)
-    buffer = new_buffer(layout.capacity, device)
+    buffer = Buffer(layout.capacity, device)
     with tape.lock:
         pinning.pin(buffer, place)
         layout.over(buffer.acquire(None, OVERWRITE))[...] = host_access.values(array)
@@ -113,7 +114,7 @@ def start_fetching(buffer: Buffer, place: Accelerator | None) -> None:
     if place is not None:
         with streams.ordered(place, [buffer], ()):
             if buffer.state is HOST and buffer.host is not None:
-                buffer.synced_with(pinning.start_upload(place, buffer.host, buffer, [buffer]))
+                synced_with(buffer, pinning.start_upload(place, buffer.host, buffer, [buffer]))
             else:
                 buffer.acquire(place, READ)
     elif (copy := buffer.copy) is not None and not getattr(hook, "arrival", None):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from duarray._array.array import device_of, duarray, export, managed, wrap
+from duarray._array.array import duarray, export, managed, wrap
 from duarray._devices import copies, properties, transfers
 from duarray._layout import is_numeric
-from duarray._memory import anchors, devices, sharing
+from duarray._memory import anchors, devices
 from duarray._memory.devices import Accelerator
 from duarray._tape import tape
 from duarray.backend import DeviceArray
@@ -21,18 +21,18 @@ LEGACY_STREAM = 1  # in both protocols; it waits for all of our streams
 
 def shared_on_host(array: duarray) -> NDArray[Any]:
     """A real array over the same memory, for outside code to keep."""
-    if array._plain is None and array._buffer.hook is not None:
+    if array._is_numeric and array._buffer.hook is not None:
         with tape.lock:
             if anchors.is_anchored(array._buffer):
                 raise BufferError(
-                    f"This array shares its memory on {device_of(array)} with another library, so "
+                    f"This array shares its memory on {array.device} with another library, so "
                     "NumPy cannot share it too. Take a copy with duarray.asnumpy(x)."
                 )
     return export(array, writeable=True)
 
 
 def _gpu_of(array: duarray) -> Accelerator | None:
-    place = device_of(array).accelerator
+    place = array.device.accelerator
     return place if place is not None and place.backend.kind == "cuda" else None
 
 
@@ -45,7 +45,7 @@ def lend(array: duarray, place: Accelerator, *, wait_at_end: bool = False) -> An
         return place.backend.lend(place.index, empty, None)
     with tape.lock:
         tape.release(buffer)
-        if sharing.is_shared(buffer):
+        if buffer.is_shared():
             raise BufferError(
                 "A NumPy array shares this array's memory on the host, so it cannot be shared on "
                 f"{place.name} too. Delete the NumPy array, or pass x.copy()."
@@ -73,7 +73,7 @@ def dlpack(
     kind, index = own if dl_device is None else dl_device
     moves = (kind, index) != own
     if kind not in (DLPACK_CPU, DLPACK_CUDA) or (moves and copy is False):
-        raise BufferError(f"This array is on {device_of(self)}, not on DLPack's {dl_device}.")
+        raise BufferError(f"This array is on {self.device}, not on DLPack's {dl_device}.")
     if kind == DLPACK_CPU:
         real: Any = transfers.asnumpy(self) if moves else shared_on_host(self)
         return real.__dlpack__(stream=stream, max_version=max_version, copy=copy)
@@ -94,7 +94,7 @@ def cuda_array_interface(self: duarray) -> dict[str, Any]:
     place = _gpu_of(self)
     if place is None:
         raise AttributeError(
-            f"An array on {device_of(self)} has no __cuda_array_interface__. Use x.cuda()."
+            f"An array on {self.device} has no __cuda_array_interface__. Use x.cuda()."
         )
     lent = lend(self, place)
     if self.size:

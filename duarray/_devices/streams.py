@@ -6,11 +6,11 @@ import contextlib
 import contextvars
 from typing import Any, final
 
-from duarray._array.array import device_of, duarray, promote
+from duarray._array.array import duarray
 from duarray._devices import copies, transfers
-from duarray._memory import devices, sharing, streams
+from duarray._memory import devices, streams
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
-from duarray._tape import record, tape
+from duarray._tape import modes, tape
 from duarray.backend import Marker, Queue
 
 _outer = contextvars.ContextVar[tuple[tuple["Stream", streams.Choice], ...]](
@@ -61,13 +61,13 @@ class Stream:
         outer = streams.current.get()
         _outer.set((*_outer.get(), (self, outer)))
         if self._place is not None:
-            record.use_streams(tuple({**dict(outer), self._place: self._queue}.items()))
+            modes.use_streams(tuple({**dict(outer), self._place: self._queue}.items()))
         return self
 
     def __exit__(self, *exception: object) -> None:
         *rest, (_, outer) = _outer.get()
         _outer.set(tuple(rest))
-        record.use_streams(outer)
+        modes.use_streams(outer)
         tape.flush_all()  # or nothing would run until somebody looked
 
     def record(self, event: Event | None = None) -> Event:
@@ -166,14 +166,13 @@ def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
     if stream is not None:
         with checked(stream):
             return prefetch(x, device)
-    device = device_of(x) if device is None else transfers.device(device)
+    device = x.device if device is None else transfers.device(device)
     with tape.lock:
         place = devices.offload_target(start=True) if device is AUTO else device.accelerator
-        if place is not None and not promote(x):
-            return None  # an alias may change it at any time, so each use uploads it
-        if x._plain is None:
+        if x._is_numeric:
             tape.compute([x._buffer])
-            if x._buffer.nbytes and (place is None or not sharing.is_shared(x._buffer)):
+            # An alias may change shared memory at any time, so each use uploads that.
+            if x._buffer.nbytes and (place is None or not x._buffer.is_shared()):
                 # It is a hint: an array too large for the device is simply used on the host.
                 with contextlib.suppress(MemoryError):
                     copies.start_fetching(x._buffer, place)

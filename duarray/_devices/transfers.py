@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from duarray import _threads
 from duarray._array import host_access
-from duarray._array.array import current_device, device_of, duarray, wrap
+from duarray._array.array import current_device, duarray, wrap
 from duarray._devices import copies
-from duarray._intent import READ
+from duarray._intent import HOST, READ, SyncState
 from duarray._layout import is_numeric
-from duarray._memory import devices, faults, pinning, sharing, streams
-from duarray._memory.buffer import HOST, SyncState
+from duarray._memory import devices, faults, pinning, streams
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
 from duarray._tape import tape
 from duarray.backend import BackendUnavailableError
@@ -59,8 +58,8 @@ def landed(result: Any, device: Device) -> Any:
     if type(result) is not duarray:
         return result
     moved = to_device(result, device)
-    if device.accelerator and moved._plain is None and moved._buffer.state is HOST:
-        if sharing.is_shared(moved._buffer):
+    if device.accelerator and moved._is_numeric and moved._buffer.state is HOST:
+        if moved._buffer.is_shared():
             return copies.copied(moved, device)  # a device cannot share a real array's memory
         with tape.lock:
             tape.compute([moved._buffer])
@@ -78,7 +77,7 @@ def to_device(array: duarray, device: Any, /, *, stream: None = None) -> duarray
 
 
 def _moved(array: duarray, device: Device, *, non_blocking: bool) -> duarray:
-    if device is device_of(array) or not is_numeric(array.dtype):
+    if device is array.device or not is_numeric(array.dtype):
         return array
     return copies.copied(array, device, non_blocking=non_blocking)
 
@@ -86,7 +85,7 @@ def _moved(array: duarray, device: Device, *, non_blocking: bool) -> duarray:
 def to(self: duarray, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The array on `device` and as `dtype`: itself if it has both already, and otherwise a copy."""
     if type(device) is duarray:
-        device, dtype = device_of(device), device.dtype if dtype is None else dtype
+        device, dtype = device.device, device.dtype if dtype is None else dtype
     elif dtype is None and isinstance(device, (type, numpy.dtype)):
         device, dtype = None, device
     moved = self if device is None else _moved(self, _named(device), non_blocking=non_blocking)
@@ -101,7 +100,7 @@ def cpu(self: duarray) -> Any:
 def cuda(self: duarray, device: str | int | None = None, non_blocking: bool = False) -> Any:
     """The array on a GPU. The default is the one that it is on, then the current one, then 0."""
     if device is None:
-        candidates = device_of(self), current_device.get()
+        candidates = self.device, current_device.get()
         device = next((name for name in candidates if name.startswith("cuda:")), 0)
     if not _named(device).startswith("cuda:"):
         raise ValueError(f"{device!r} is not a CUDA device. Use x.to({device!r}).")
@@ -110,7 +109,7 @@ def cuda(self: duarray, device: str | int | None = None, non_blocking: bool = Fa
 
 def pin_memory(self: duarray) -> Any:
     """A copy in page-locked host memory. Without a device to lock it for, an ordinary copy."""
-    own = device_of(self)
+    own = self.device
     place = own.accelerator or chosen_place(None) or next(iter(devices.started()), None)
     device = AUTO if own is AUTO else CPU
     if place is None or not self.size or not is_numeric(self.dtype):
@@ -120,7 +119,7 @@ def pin_memory(self: duarray) -> Any:
 
 def is_pinned(self: duarray) -> bool:
     """Whether the array's host memory is page-locked. Never true of an array on a named device."""
-    on_host = self._plain is None and self._buffer.device.accelerator is None
+    on_host = self._is_numeric and self._buffer.device.accelerator is None
     return on_host and type(self._buffer.hook) is pinning.Pinned
 
 
@@ -128,7 +127,7 @@ def asnumpy(x: Any) -> NDArray[Any]:
     """An independent NumPy copy of `x`."""
     if type(x) is not duarray:
         return numpy.array(x)
-    if x._plain is None and x._layout.size and not x._layout.dense:
+    if x._is_numeric and x._layout.size and not x._layout.dense:
         tape.compute([x._buffer])
         if x._buffer.state is SyncState.DEVICE:
             x = x.copy("K")  # packed on the device, so that the gaps stay there
@@ -165,7 +164,7 @@ def synchronize() -> None:
 
 def sync_state(array: duarray) -> SyncState:
     """Which copies hold the array's contents, after finishing the pending work on it."""
-    if array._plain is not None:
+    if not array._is_numeric:
         return HOST
     buffer = array._buffer
     with tape.lock:

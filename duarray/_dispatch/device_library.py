@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from duarray._array.array import described, duarray, managed
+from duarray._array.array import duarray, managed
 from duarray._dispatch.registry import OnHost
 from duarray._memory.devices import Device
+from duarray._native.core import should_defer
 from duarray._recording import operands
 from duarray._tape import library, record
 from duarray._tape.library import View
@@ -21,11 +22,11 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     arrays = [value for value in (*args, *options.values()) if type(value) is duarray]
     buffers = operands.buffers_of(arrays)
     device = operands.common_device(buffers)
-    sizes = [described(array).size for array in arrays]
+    sizes = [array.size for array in arrays]
     size = max(work, *sizes)
-    if 0 in sizes or not record.should_defer(size, device, buffers):
+    if 0 in sizes or not should_defer(size, device, buffers):
         raise OnHost
-    if not record.error_modes().deferrable or not library.may_offload(device, size):
+    if not record.is_deferrable() or not library.may_offload(device, size):
         raise OnHost
     views = {id(array): operands.as_view(array) for array in arrays}
     place = library.choose_place(list(views.values()), device, size, size)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -16,13 +16,11 @@ from duarray._array.array import (
     current_device,
     duarray,
     export,
-    owner_of,
-    wrap,
 )
 from duarray._array.nests import SEQUENCES, find_arrays, replaced
-from duarray._memory import sharing
-from duarray._memory.buffer import DEVICE, HOST
+from duarray._intent import DEVICE, HOST
 from duarray._memory.devices import Device
+from duarray._native import core
 from duarray._recording import operands
 from duarray._settings import settings
 from duarray._tape import tape
@@ -81,26 +79,40 @@ def run_on_host(
             device = buffers[0].device
         elif buffers:
             device = operands.common_device(buffers)
-    if not buffers:
-        return _call(function, args, kwargs, _results(arrays, (), args, kwargs, device))
-    if reason is not None:
+    if buffers and reason is not None:
         _announce(name, reason, buffers)
         if _events.listeners:
             with _events.timed("fallback", 1, f"{name}: {reason}"):
                 return run_on_host(function, name, args, kwargs, None, device)
     tape.compute(buffers)
-    written = _written(name, args, kwargs, arrays)
-    if any(id(array) not in written for array in arrays):
-        results = _results(arrays, written, args, kwargs, device)
+    arrays = list({id(array): array for array in arrays}.values())
+    if read_only := _only_read(name, args, kwargs, arrays):
+        reals = {id(a): export(a, writeable=id(a) not in read_only) for a in arrays}
+        leases = [core.lease_under(reals[key]) for key in read_only]
         try:
-            result = _call(function, args, kwargs, results)
-            if not results.kept_a_read_only_view():
+            result = _call(function, args, kwargs, reals, device)
+            reals.clear()
+            if not _has_view_of(result, leases):
                 return result
+            del result  # it has inherited a flag that its argument did not really have
         except (ValueError, TypeError):  # perhaps at a read-only argument; if not, it raises again
             if name.startswith(_READERS):
                 raise
-    everything = set(map(id, arrays))
-    return _call(function, args, kwargs, _results(arrays, everything, args, kwargs, device))
+    reals = {id(array): export(array, writeable=True) for array in arrays}
+    return _call(function, args, kwargs, reals, device)
+
+
+def _has_view_of(result: Any, leases: list[Any]) -> bool:
+    """Empties `leases`, to see whether anything else keeps them alive."""
+    if any(lease.was_viewed for lease in leases):
+        return True
+    if result is None or type(result) in NUMBERS:
+        return False
+    if type(result) is duarray and result._is_numeric and not result._buffer.is_shared():
+        return False
+    references = list(map(weakref.ref, leases))
+    leases.clear()
+    return any(reference() for reference in references)
 
 
 def _announce(name: str, reason: str, buffers: list[Any]) -> None:
@@ -113,19 +125,21 @@ def _announce(name: str, reason: str, buffers: list[Any]) -> None:
             _events.warn(message, FallbackWarning)
 
 
-def _written(
+def _only_read(
     name: str, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[duarray]
 ) -> set[int]:
+    """The writeable arrays to pass as read-only, which spares a device copy and pending readers."""
+    busy = {id(array) for array in arrays if array._writeable and not _is_at_rest(array)}
+    if not busy:
+        return busy
     is_repeatable = name.startswith(_READERS) or _is_inert((*args, *kwargs.values()))
     if not is_repeatable or name.startswith(KEEPERS):
-        return set(map(id, arrays))
+        return set()
     # Some versions of `accumulate` ignore the flag on `out`, which is never earlier than fourth.
     targets = [kwargs.get("out"), *args[3:]]
     if name.rpartition(".")[2] in WRITERS:
         targets += args[:1] or kwargs.values()
-    # Read-only access spares a device copy, and work that waits to read. Others have neither.
-    targets += [array for array in arrays if array._plain is not None or _is_at_rest(array)]
-    return set(map(id, find_arrays(targets, [])))
+    return busy - set(map(id, find_arrays(targets, [])))
 
 
 def _is_inert(values: Sequence[Any]) -> bool:
@@ -136,41 +150,27 @@ def _is_inert(values: Sequence[Any]) -> bool:
 
 
 def _is_at_rest(array: duarray) -> bool:
-    return array._buffer.state is HOST and not tape.is_pending(array._buffer, readers_too=True)
-
-
-def _results(
-    arrays: list[duarray],
-    written: Container[int],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    device: Device,
-) -> Results:
-    results = Results([], device, (*args, *kwargs.values()))
-    for array in {id(array): array for array in arrays}.values():
-        real = array._plain
-        if real is None:
-            real = export(array, writeable=id(array) in written)
-            if array._layout.writeable and id(array) not in written:
-                results.read_only.append(weakref.ref(sharing.lease_under(real)))
-        results.pairs.append((array, real))
-    return results
+    return array._buffer.state is HOST and not array._buffer.is_pending(readers_too=True)
 
 
 def _call(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], results: Results
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    reals: Mapping[int, Any],
+    device: Device,
 ) -> Any:
-    if results.pairs:
-        real = {id(array): exported for array, exported in results.pairs}
-        args = [replaced(value, real) for value in args]
-        kwargs = {key: replaced(value, real) for key, value in kwargs.items()}
+    given = (*args, *kwargs.values())
+    if reals:
+        args = [replaced(value, reals) for value in args]
+        kwargs = {key: replaced(value, reals) for key, value in kwargs.items()}
     try:
         result = function(*args, **kwargs)
     except ValueError as error:
         if NOT_AN_ARRAY not in str(error):
             raise
         result = function(*map(_adapted, args), **{k: _adapted(v) for k, v in kwargs.items()})
-    return results.wrapped(result)
+    return core.wrapped(result, given, (*args, *kwargs.values()), device)
 
 
 class _ArrayLike:
@@ -195,64 +195,12 @@ def _adapted(value: Any) -> Any:
     return _ArrayLike(value) if hasattr(kind, "__array__") and not is_numpys else value
 
 
-class Results:
-    """Turns the real arrays that one call returns into ours.
-
-    `pairs` holds each of our arguments with the real array that stood for it, and `given` the
-    arguments as the caller wrote them.
-    """
-
-    def __init__(
-        self, pairs: list[tuple[duarray, Any]], device: Device, given: Sequence[Any] = ()
-    ) -> None:
-        self.pairs, self._device, self._given = pairs, device, given
-        self.read_only: list[weakref.ref[Any]] = []
-        """The leases on writeable arguments that were passed as read-only."""
-        self._made_view = self._may_hold_view = False
-
-    def kept_a_read_only_view(self) -> bool:
-        """Whether the result has inherited a flag that its argument did not really have."""
-        self.pairs.clear()
-        return self._made_view or (self._may_hold_view and any(lease() for lease in self.read_only))
-
-    def wrapped(self, result: Any) -> Any:
-        kind = type(result)
-        if kind is numpy.ndarray:
-            return self._array(result)
-        if kind in SEQUENCES or (issubclass(kind, tuple) and hasattr(kind, "_make")):
-            if not any(issubclass(t, (numpy.ndarray, tuple, list)) for t in set(map(type, result))):
-                return result
-            items = [self.wrapped(item) for item in result]
-            return kind._make(items) if hasattr(kind, "_make") else kind(items)
-        self._may_hold_view |= result is not None and kind not in NUMBERS
-        return result
-
-    def _array(self, result: Any) -> Any:
-        for array, real in self.pairs:
-            if real is result:
-                return array
-        for value in self._given:
-            if result is value or (type(value) is tuple and id(result) in map(id, value)):
-                return result  # the caller's own real array, as from `out=`
-        base = result.base
-        if base is None and result.dtype.kind == "O":
-            self._restore_elements(result)
-        wrapped = wrap(result, self._device)
-        self._may_hold_view |= base is not None or result.dtype.hasobject
-        if base is not None:
-            if self.read_only and (under := sharing.lease_under(result)):
-                self._made_view |= any(lease() is under for lease in self.read_only)
-            for array, real in self.pairs:
-                if base is real or base is real.base:
-                    wrapped._base = owner_of(array)
-                    break
-        return wrapped
-
-    def _restore_elements(self, objects: Any) -> None:
-        """Where NumPy has put whole arguments into a new object array, put the caller's own."""
-        ours = {id(real): array for array, real in self.pairs if not real.dtype.hasobject}
-        if ours and any(type(value) in SEQUENCES for value in self._given):
-            flat = objects.ravel("K")
-            for place, item in enumerate(flat):
-                if id(item) in ours:
-                    flat[place] = ours[id(item)]
+def restore_elements(objects: Any, nests: Sequence[Any]) -> None:
+    """Where NumPy has put whole arguments into a new object array, put the caller's own."""
+    arrays = [array for array in find_arrays(nests, []) if not array.dtype.hasobject]
+    ours = {id(array if array._is_numeric else array._real): array for array in arrays}
+    flat = objects.ravel("K")
+    for place, item in enumerate(flat if ours else ()):
+        source = core.exported_from(item)
+        if (own := ours.get(id(item if source is None else source))) is not None:
+            flat[place] = own

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.machinery
-import importlib.util
 import sys
 import types
 from collections.abc import Callable
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from duarray._dispatch import ufuncs, wrappers
+from duarray._dispatch import wrappers
 
 # These take no array data, or only look at attributes, and are NumPy's own objects here.
 UNWRAPPED = frozenset(
@@ -76,7 +74,7 @@ def attribute(real: types.ModuleType, name: str) -> Any:
         inside = value.__name__.startswith("numpy.") and sys.modules.get(f"numpy.{path}") is value
         return importlib.import_module(f"duarray.{path}") if inside else _aliased(value, path)
     if isinstance(value, numpy.ufunc):
-        return ufuncs.ours(
+        return wrappers.ufunc(
             value, "duarray" if name in vars(numpy) else f"duarray.{real.__name__[6:]}"
         )
     if path in INDEXERS:

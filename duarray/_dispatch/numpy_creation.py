@@ -13,7 +13,7 @@ from duarray._array.nests import find_arrays
 from duarray._devices import transfers
 from duarray._dispatch import modules
 from duarray._dispatch.numpy_source import REPLACEMENTS, by_numpy
-from duarray._dispatch.registry import OnHost, Trigger, any_managed, implements
+from duarray._dispatch.registry import OnHost, Trigger, any_large_or_away, implements
 from duarray._recording import operands
 
 
@@ -32,7 +32,7 @@ def beside_operands(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def compose_creating(names: str, when: Trigger = any_managed) -> None:
+def compose_creating(names: str, when: Trigger = any_large_or_away) -> None:
     """Like `compose`, for functions that start from `empty`, `zeros` or `arange`."""
     for name in names.split():
         implements(name, when=when)(beside_operands(by_numpy(name)))

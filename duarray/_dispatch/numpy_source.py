@@ -17,12 +17,11 @@ from typing import Any
 
 import numpy
 
-from duarray._array.array import PLAIN_DEVICE, current_device, device_of
+from duarray._array.array import PLAIN_DEVICE, current_device, wrap
 from duarray._array.nests import find_arrays
 from duarray._devices import transfers
-from duarray._dispatch import modules, registry, ufuncs
-from duarray._dispatch.fallback import Results
-from duarray._dispatch.registry import FUSES, VIEW, Trigger, any_managed
+from duarray._dispatch import modules, registry, wrappers
+from duarray._dispatch.registry import FUSES, VIEW, Trigger, any_large_or_away
 from duarray._memory.devices import Device
 from duarray.backend import DeclinedError
 
@@ -54,9 +53,9 @@ def _translated(name: str, value: Any) -> Any:
     if isinstance(value, types.ModuleType):
         return _Module(value) if value.__name__.partition(".")[0] == "numpy" else value
     if isinstance(value, numpy.ufunc):
-        return ufuncs.ours(value)
+        return wrappers.ufunc(value)
     if isinstance(getattr(value, "__self__", None), numpy.ufunc):
-        return getattr(ufuncs.ours(value.__self__), value.__name__)
+        return getattr(wrappers.ufunc(value.__self__), value.__name__)
     if callable(value) and not isinstance(value, type):
         if modules.public_name(value):
             return modules.ours(value)
@@ -122,17 +121,18 @@ def by_numpy(path: str) -> Callable[..., Any]:
 
 
 def _home(given: tuple[Any, ...]) -> Device:
-    devices = [device_of(array) for array in find_arrays(given, [])] or [current_device.get()]
+    devices = [array.device for array in find_arrays(given, [])] or [current_device.get()]
     return next((device for device in devices if device is not PLAIN_DEVICE), PLAIN_DEVICE)
 
 
 def _as_ours(result: Any, given: tuple[Any, ...]) -> Any:
-    devices = [device_of(array) for array in find_arrays(given, [])]
-    return Results([], devices[0] if devices else current_device.get(), given).wrapped(result)
+    devices = [array.device for array in find_arrays(given, [])]
+    is_given = any(result is value for value in given)
+    return result if is_given else wrap(result, devices[0] if devices else current_device.get())
 
 
 def compose(
-    names: str, *, how: str = FUSES, when: Trigger = any_managed, replayed: int = 0
+    names: str, *, how: str = FUSES, when: Trigger = any_large_or_away, replayed: int = 0
 ) -> None:
     """Implement each of these functions by NumPy's own code."""
     for name in names.split():

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy
 
-from duarray._array.array import described, duarray, managed
+from duarray._array.array import duarray, managed
 from duarray._array.nests import find_arrays
 from duarray._dispatch import numpy_source
 from duarray._dispatch.registry import Trigger
 from duarray._recording import operands
 from duarray._tape import library
-
-SCAN_COST, SORT_COST = 4, 32  # for each element, in cheap operations
 
 np: Any = numpy_source._Module(numpy)
 """NumPy's functions in our versions, each looked up when it is first used."""
@@ -29,7 +27,7 @@ def offloads(cost: int) -> Trigger:
         if not buffers:
             return False
         device = operands.common_device(buffers)
-        size = max([described(array).size for array in arrays])
+        size = max([array.size for array in arrays])
         deferred = operands.is_deferred(size, device, arrays)
         return deferred and library.may_offload(device, size * cost)
 
@@ -39,7 +37,7 @@ def offloads(cost: int) -> Trigger:
 def packed(array: Any, dtype: Any = None) -> Any:
     """The array in C order. Our kernels make the copy, so the work before it fuses in."""
     dtype = array.dtype if dtype is None else dtype
-    if array._plain is None and dtype == array.dtype and array._layout.is_contiguous("C"):
+    if array._is_numeric and dtype == array.dtype and array._layout.is_contiguous("C"):
         return array
     return array.astype(dtype, "C", copy=False)
 
@@ -48,4 +46,4 @@ def owning(view: Any) -> Any:
     """A view of a whole temporary as an array in its own right, with no `base`."""
     if type(view) is not duarray:
         return view
-    return managed(view._buffer, view._layout) if view._plain is None else view.copy("K")
+    return managed(view._buffer, view._layout) if view._is_numeric else view.copy("K")

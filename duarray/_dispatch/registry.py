@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy
 
-from duarray._array import nearby
-from duarray._array.array import MIN_SIZE, NUMBERS, PLAIN_DEVICE, current_device, duarray
+from duarray._array.array import MIN_SIZE, NUMBERS, duarray
 from duarray._array.nests import find_arrays
-from duarray._dispatch.fallback import NOT_AN_ARRAY, Results, run_on_host
-from duarray._recording.replay import Replayed
+from duarray._dispatch import sizing
+from duarray._dispatch.fallback import NOT_AN_ARRAY, run_on_host
+from duarray._dispatch.wrappers import NO_IMPLEMENTATION
+from duarray._native.core import Replayed
 from duarray.backend import DeclinedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,23 +24,19 @@ Quick = Callable[[Sequence[Any], Mapping[str, Any]], Any]
 """Tried ahead of all checks. It gives the result of a call that it knows, and None for others."""
 
 FUSES, VIEW, LIBRARY, HOST = "fuses", "view", "device library", "host"
-NO_IMPLEMENTATION = "it has no device implementation"
 
 ALWAYS = 64  # for `replayed`
 
-_DTYPES = [numpy.dtype(char) for char in "?bBhHiIlLqQefdFD"]
-_NUMERIC_DTYPES = frozenset(map(id, _DTYPES))  # by identity: metadata does not count in `==`
-_SIMPLE = NUMBERS | {str, type, slice, range, type(None), type(...), *map(type, _DTYPES)}
-# Given at most two arguments, these only read them, keep no view, and do no more work than the
-# product of their sizes or, for vectors, than their length.
-_READERS = frozenset(
-    prefix + name
-    for name in "sum prod mean var std min max argmin argmax any all dot copy".split()
-    for prefix in ("", "ndarray.")
-) | {"matmul", "linalg.norm"}
-_MAKERS = frozenset(
-    name + suffix for name in ("empty", "zeros", "ones", "full") for suffix in ("", "_like")
-) | {"arange", "eye", "identity"}
+_SIMPLE = NUMBERS | {duarray, numpy.ndarray, str, type, slice, tuple, list, type(None)}
+_HELPERS = ("_dispatch.ufuncs", "_dispatch.numpy_creation")
+# The modules that register implementations, commonest first. Each is loaded only if it must be.
+_CHAPTERS = """
+    reduction.statistics indexing.choosing creation.conversion creation.ranges indexing.advanced
+    manipulation.views manipulation.joining manipulation.rearranging math.rounding linalg.products
+    indexing.taking manipulation.diagonals manipulation.padding math.comparing fft.transforms
+    linalg.factorizations linalg.einsum linalg.tensordot reduction.cumulative convolution
+    sorting.sort sorting.sets sorting.histograms sorting.quantiles
+""".split()
 
 
 class OnHost(Exception):  # noqa: N818 - an outcome, not an error
@@ -57,17 +55,31 @@ class Implementation(NamedTuple):
 IMPLEMENTATIONS: dict[str, Implementation] = {}
 
 
-def any_managed(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    for value in args:
-        if type(value) is duarray and value._plain is None:
-            return True
-    return any(array._plain is None for array in find_arrays((*args, *kwargs.values()), []))
+def load_all() -> dict[str, Implementation]:
+    _load_until(None)
+    return IMPLEMENTATIONS
+
+
+def _load_until(name: str | None) -> None:
+    for module in (*_HELPERS, *[f"_functions.{each}" for each in _CHAPTERS]):
+        if name not in IMPLEMENTATIONS:
+            importlib.import_module(f"duarray.{module}")
+
+
+def lookup(name: str) -> Implementation | None:
+    if name not in IMPLEMENTATIONS and name in sizing.IMPLEMENTED:
+        _load_until(name)
+    return IMPLEMENTATIONS.get(name)
+
+
+def any_large_or_away(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return not all(array._is_at_hand for array in find_arrays((*args, *kwargs.values()), []))
 
 
 def may_grow(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """For functions that can make large work out of small operands."""
     arrays = find_arrays((*args, *kwargs.values()), [])
-    sizes = [MIN_SIZE if array._plain is None else max(array._plain.size, 1) for array in arrays]
+    sizes = [max(array.size, 1) if array._is_at_hand else MIN_SIZE for array in arrays]
     return bool(arrays) and math.prod(sizes) >= MIN_SIZE
 
 
@@ -78,14 +90,15 @@ def always(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 def implements(
     *names: str,
     how: str = FUSES,
-    when: Trigger = any_managed,
+    when: Trigger = any_large_or_away,
     quick: Quick | None = None,
     replayed: int = 0,
+    takes_numbers: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function under NumPy's names, such as "sum", "linalg.norm" or "ndarray.fill".
 
-    Calls with up to `replayed` positional arguments may be replayed. Given real numbers and only
-    `replay.KEYWORDS`, such a function must warn of nothing but a number that overflows.
+    Calls with up to `replayed` positional arguments may be replayed. Given real numbers, such a
+    function must warn of nothing but a number that overflows. `takes_numbers` is as for `Replayed`.
     """
 
     def register(function: Function) -> Function:
@@ -93,8 +106,8 @@ def implements(
             if name in IMPLEMENTATIONS:
                 raise ValueError(f"{name} already has an implementation")
             if replayed:
-                cached = Replayed(function, replayed)
-                IMPLEMENTATIONS[name] = Implementation(cached, how, when, cached.again)
+                cached = Replayed(function, replayed, takes_numbers)
+                IMPLEMENTATIONS[name] = Implementation(cached, how, when)
             else:
                 IMPLEMENTATIONS[name] = Implementation(function, how, when, quick)
         return function
@@ -140,61 +153,8 @@ def _binds(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
 def dispatch(
     numpy_function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    """Call our implementation of `name`, or NumPy's.
-
-    Calls with only small host arrays and simple values never leave this function: each helper
-    would add about a tenth to their time.
-    """
-    found = IMPLEMENTATIONS.get(name)
-    reals, pairs, work, vectors = [], [], 1, True
-    for value in args:
-        kind = type(value)
-        if kind is duarray:
-            real = value._small
-            if real is None and name in _READERS and len(args) <= 2:
-                real = nearby.small(value)
-            if real is None:
-                break
-            pairs.append((value, real))
-            value, work, vectors = real, work * real.size, vectors and real.ndim == 1
-        elif kind is tuple or kind is list:
-            if not _SIMPLE.issuperset(map(type, value)):
-                value, work, vectors = _small_items(value, pairs), MIN_SIZE, False
-                if value is None:
-                    break
-        elif kind not in _SIMPLE:
-            break
-        reals.append(value)
-    else:
-        if (
-            (pairs or current_device.get() is PLAIN_DEVICE)
-            and (not kwargs or _SIMPLE.issuperset(map(type, kwargs.values())))
-            and (
-                found is None
-                or found.when is any_managed
-                or (name in _READERS and pairs and (vectors or work < MIN_SIZE))
-                or (name in _MAKERS and _makes_little(name, args, kwargs))
-                or not found.when(args, kwargs)
-            )
-        ):
-            result = numpy_function(*reals, **kwargs)
-            if type(result) in _SIMPLE:
-                return result
-            if not (
-                type(result) is numpy.ndarray
-                and result.ndim
-                and result.size < MIN_SIZE
-                and id(result.dtype) in _NUMERIC_DTYPES
-            ):
-                return Results(pairs, PLAIN_DEVICE, args).wrapped(result)
-            array, base = duarray(), result.base
-            array._small = array._plain = result
-            for value, real in pairs:
-                if result is real:
-                    return value
-                if base is not None and (base is real or base is real.base):
-                    array._base = getattr(value, "_base", value)
-            return array
+    """Call our implementation of `name`, or NumPy's."""
+    found = lookup(name)
     if found is None:
         reason = None if name.startswith("testing.") else NO_IMPLEMENTATION
         return run_on_host(numpy_function, name, args, kwargs, reason)
@@ -207,42 +167,8 @@ def dispatch(
     return attempt(found.function, numpy_function, name, args, kwargs)
 
 
-def _small_items(sequence: Any, pairs: list[tuple[duarray, Any]]) -> Any:
-    """The sequence with real arrays for ours, if it holds only small ones and simple values."""
-    items = []
-    for item in sequence:
-        kind = type(item)
-        if kind is duarray and item._small is not None:
-            pairs.append((item, item._small))
-            item = item._small
-        elif kind not in _SIMPLE and not (
-            (kind is tuple or kind is list) and _SIMPLE.issuperset(map(type, item))
-        ):
-            return None
-        items.append(item)
-    return type(sequence)(items)
-
-
-def _makes_little(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    if not args or current_device.get() is not PLAIN_DEVICE:
-        return False
-    first = args[0]
-    if name.endswith("_like"):
-        return type(first) is duarray and len(args) <= 2 and "shape" not in kwargs
-    if name == "arange":
-        whole = len(args) <= 3 and not kwargs and {int}.issuperset(map(type, args))
-        return whole and 2 * max(map(abs, args)) < MIN_SIZE
-    if name in ("eye", "identity"):
-        return type(first) is int and first**2 < MIN_SIZE and len(args) == 1 and "M" not in kwargs
-    if type(first) is int:
-        return first < MIN_SIZE
-    return (
-        type(first) is tuple and {int}.issuperset(map(type, first)) and math.prod(first) < MIN_SIZE
-    )
-
-
 def _may_override(kind: type) -> bool:
-    return kind is not duarray and kind is not numpy.ndarray and hasattr(kind, "__array_function__")
+    return hasattr(kind, "__array_function__")
 
 
 def _on_host(*args: Any, **kwargs: Any) -> Any:
@@ -252,3 +178,6 @@ def _on_host(*args: Any, **kwargs: Any) -> Any:
 def belongs_on_host(*names: str) -> None:
     """Mark functions whose purpose is to take values out, such as printing and saving."""
     implements(*names, how=HOST, when=lambda args, kwargs: False)(_on_host)
+
+
+belongs_on_host(*sizing.TAKING_VALUES_OUT.split())

@@ -17,7 +17,7 @@ from duarray.backend._ops import CAST
 
 
 def layout_of(array: Any) -> Layout:
-    if array._plain is None:
+    if array._is_numeric:
         return array._layout  # type: ignore[no-any-return]
     return layouts.make(array.dtype, array.shape, array.strides, 0, 0)
 
@@ -26,7 +26,7 @@ def arranged(result: Any, axes: Sequence[int], dtype: Any = None) -> Any:
     """A new result as an array that owns its memory, whose `axes` go from slowest to fastest."""
     dtype = result.dtype if dtype is None else dtype
     wanted = layouts.packed(dtype, result.shape, axes)
-    if result._plain is None and result.dtype.char == dtype.char:
+    if result._is_numeric and result.dtype.char == dtype.char:
         if result._layout.cells == wanted.cells:
             return managed(result._buffer, result._layout)
     own = result.dtype

@@ -1,38 +1,30 @@
-"""Objects that stand for NumPy's functions, classes and indexers, and take our arrays."""
+"""Objects that stand for NumPy's functions, methods, ufuncs, classes and indexers.
+
+The core serves their calls where it can. The Python behind them loads only when it cannot.
+"""
 
 from __future__ import annotations
 
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import numpy
 
-from duarray._array.array import current_device, device_of, duarray, wrap
-from duarray._devices import exchange, transfers
-from duarray._dispatch import registry
-from duarray._dispatch.fallback import run_on_host
-from duarray._memory.devices import Device
+from duarray._dispatch import sizing
+from duarray._general import general
+from duarray._native import core
 
-# These return their argument if it needs no change. For a real array, they return ours over it.
-CONVERSIONS = frozenset(["array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"])
-TAKE_LIKE = CONVERSIONS | frozenset(
-    "arange empty eye frombuffer fromfile fromfunction fromiter fromstring full genfromtxt "
-    "identity loadtxt ones require tri zeros".split()
-)
-_NEVER_FOREIGN = frozenset([duarray, numpy.ndarray, list, tuple, float, int])
 DISPATCHER = type(numpy.sum)
+NO_IMPLEMENTATION = "it has no device implementation"
 
 
-class Function(staticmethod):  # type: ignore[type-arg]
-    """Equal to the NumPy function that it wraps, so that tables for `__array_function__` work.
+class Function(core.Function):
+    """Equal to the NumPy function that it wraps, so that tables for `__array_function__` work."""
 
-    A `staticmethod` is called without a Python frame and, like a builtin, does not become a method
-    when it is kept on a class.
-    """
-
-    _real: Callable[..., Any]
+    def _general(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return general.call_function(self, args, options)
 
     def __eq__(self, other: object) -> bool:
         return other is self or other is self._real
@@ -44,50 +36,110 @@ class Function(staticmethod):  # type: ignore[type-arg]
         return getattr(self._real, name)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
+        # A builtin does not become a method when it is kept on a class.
         binds = instance is not None and type(self._real) in (types.FunctionType, DISPATCHER)
         return types.MethodType(self, instance) if binds else self
 
     def __repr__(self) -> str:
         return repr(self._real)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__  # type: ignore[no-any-return]
+    def __reduce__(self) -> Any:
+        return self.__qualname__
 
 
-def function(real: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """Our version of `real`, whose path under `numpy` is `name`."""
-    dispatch, is_like = registry.dispatch, name.endswith("_like")
-    converts = name in CONVERSIONS or name == "from_dlpack"
+class Method(core.Function):
+    def _general(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return general.call_method(self, args, options)
 
-    @functools.wraps(real)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if kwargs:
-            if "device" in kwargs:
-                return _on_device(kwargs.pop("device"), call, args, kwargs)
-            if name in TAKE_LIKE and type(kwargs.get("like")) is duarray:
-                return transfers.within(device_of(kwargs.pop("like")), call, *args, **kwargs)
-        if is_like and args and type(args[0]) is duarray:
-            if (device := device_of(args[0])) is not current_device.get():
-                return transfers.within(device, dispatch, real, name, args, kwargs)
-        if not converts:
-            return dispatch(real, name, args, kwargs)
-        if args and type(args[0]) not in _NEVER_FOREIGN:
-            args = (exchange.borrowed(args[0]), *args[1:])
-        result = dispatch(real, name, args, kwargs)
-        return wrap(result, current_device.get()) if type(result) is numpy.ndarray else result
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
-    module, _, short_name = f"duarray.{name}".rpartition(".")
-    call.__module__, call.__name__, call.__qualname__ = module, short_name, short_name
-    wrapper = Function(call)
-    wrapper._real = real
+    def __reduce__(self) -> Any:
+        return self.__qualname__
+
+
+def named(wrapper: core.Function, module: str, qualified_name: str) -> Any:
+    """Give a wrapper its name, and the documentation and the signature of what it wraps."""
+    vars(wrapper).update(
+        __wrapped__=wrapper._real,
+        __doc__=wrapper._real.__doc__,
+        __module__=module,
+        __qualname__=qualified_name,
+        __name__=qualified_name.rpartition(".")[2],
+    )
     return wrapper
 
 
-def _on_device(named: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    if named is None:
-        return call(*args, **kwargs)
-    device = Device(named)
-    return transfers.landed(transfers.within(device, call, *args, **kwargs), device)
+def function(real: Callable[..., Any], path: str) -> Any:
+    """Our version of `real`, which is at `path` under `numpy`."""
+    module, _, name = f"duarray.{path}".rpartition(".")
+    return named(Function(real, path, sizing.rule_for(path)), module, name)
+
+
+@final
+class _UfuncMethod(Function):
+    __self__: Ufunc
+
+    def _general(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return general.call_ufunc_method(self.__self__._real, self.__name__, args, options)
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.__self__, self.__name__)
+
+
+def _ufunc_method(name: str) -> functools.cached_property[Any]:
+    def make(ufunc: Ufunc) -> Any:
+        path = f"ufunc.{name}"
+        method = _UfuncMethod(getattr(ufunc._real, name), path, sizing.rule_for(path))
+        method.__self__ = ufunc
+        return named(method, ufunc.__module__, path)
+
+    return functools.cached_property(make)
+
+
+@final
+class Ufunc(core.Ufunc):
+    """It passes for NumPy's."""
+
+    reduce, accumulate, reduceat, outer, at = map(
+        _ufunc_method, ("reduce", "accumulate", "reduceat", "outer", "at")
+    )
+
+    def __init__(self, real: numpy.ufunc, module: str) -> None:
+        self.__name__ = self.__qualname__ = real.__name__
+        self.__module__, self.__doc__ = module, real.__doc__
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return numpy.ufunc
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._real)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._real
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __reduce_ex__(self, protocol: Any) -> str:
+        return self.__name__
+
+
+_ufuncs: dict[numpy.ufunc, Ufunc] = {}
+
+
+def ufunc(real: numpy.ufunc, module: str = "duarray") -> Ufunc:
+    return _ufuncs.get(real) or _ufuncs.setdefault(real, Ufunc(real, module))
 
 
 class Indexer:
@@ -97,9 +149,10 @@ class Indexer:
 
     def __init__(self, real: Any, name: str) -> None:
         self._real, self._name, self.__doc__ = real, name, real.__doc__
+        self._get = Function(real.__getitem__, name, sizing.rule_for(name))
 
     def __getitem__(self, key: Any) -> Any:
-        return registry.dispatch(self._real.__getitem__, self._name, (key,), {})
+        return self._get(key)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -112,7 +165,7 @@ class _Constructor(type):
     _real: type
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return run_on_host(cls._real, cls.__name__, args, kwargs, registry.NO_IMPLEMENTATION)
+        return general.run_on_host(cls._real, cls.__name__, args, kwargs, NO_IMPLEMENTATION)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls._real)
@@ -125,3 +178,8 @@ def constructor(real: type) -> type:
     """For a class of NumPy's that writes only to real arrays. Its instances are NumPy's own."""
     members = {"_real": real, "__module__": "duarray", "__doc__": real.__doc__}
     return _Constructor(real.__name__, (), members)
+
+
+for _kind in (Function, _UfuncMethod, Ufunc):
+    core.make_callable(_kind)
+core.make_callable(Method, is_method=True)

@@ -8,8 +8,9 @@ import numpy
 
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_source import REPLACEMENTS, compose
-from duarray._dispatch.offloading import SORT_COST, np, offloads, owning, packed
+from duarray._dispatch.offloading import np, offloads, owning, packed
 from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
+from duarray._dispatch.sizing import SORT_COST
 from duarray._recording import operands
 from duarray._tape import library
 

@@ -17,8 +17,9 @@ from duarray import _layout as layouts
 from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._layout import Layout, RawMemory, address_of
 from duarray._memory import streams
-from duarray._memory.buffer import AccessHook, Buffer, DeviceCopy, allocate, hooked, new_buffer
+from duarray._memory.buffer import AccessHook, hooked, read_device, set_hook
 from duarray._memory.devices import Accelerator, Device
+from duarray._native.core import Buffer, DeviceCopy, allocate
 from duarray.backend import DeclinedError, DeviceArray
 
 Bytes = NDArray[numpy.uint8]
@@ -26,7 +27,7 @@ Bytes = NDArray[numpy.uint8]
 
 @final
 class Anchor(AccessHook):
-    """It is also among the buffer's aliases, so that no statement leaves work on it pending."""
+    """No statement leaves work pending on a buffer that has one."""
 
     place: Accelerator
 
@@ -40,8 +41,7 @@ class Anchor(AccessHook):
         """Makes the buffer ordinary again if the last outside holder has gone."""
         if self.holders or self._open_draft():
             return True
-        vars(buffer)["aliases"].discard(self)
-        buffer.hook = None
+        buffer.hook, buffer.is_anchored = None, False
         return False
 
     def _open_draft(self) -> _Draft | None:
@@ -61,7 +61,7 @@ class Anchor(AccessHook):
             raise DeclinedError(f"it writes memory that is shared on {self.place.name}")
         host = draft.host if draft else numpy.empty(buffer.nbytes, numpy.uint8)
         if not draft and intent is not OVERWRITE:
-            buffer.read_device(0, host)
+            read_device(buffer, 0, host)
         if place is not None:
             return _uploaded(place, host)
         if not draft and intent is not READ:
@@ -131,8 +131,8 @@ class DeviceLease:
 
 def _anchor(buffer: Buffer, anchor: Anchor) -> None:
     buffer.host = None
-    vars(buffer).setdefault("aliases", set()).add(anchor)
-    buffer.set_hook(anchor)
+    buffer.is_anchored = True
+    set_hook(buffer, anchor)
 
 
 def is_anchored(buffer: Buffer) -> bool:
@@ -155,7 +155,7 @@ def borrow(device: Device, array: DeviceArray, *, writeable: bool) -> tuple[Buff
             if buffer.hook.start <= low + shift and high + shift <= buffer.nbytes:
                 break
     else:
-        buffer, shift = new_buffer(high, device), 0
+        buffer, shift = Buffer(high, device), 0
         copy = DeviceCopy(place, array.memory, 0)  # the lender's memory is not under our limit
         buffer.replace(place, copy)
         _anchor(buffer, anchor := Anchor(copy, low))
@@ -177,7 +177,7 @@ def apart_from(target: Buffer, operand: Any) -> Any:
     distance = place.backend.address(source) - place.backend.address(ours.copy.memory)
     if not -operand.nbytes < distance < target.nbytes:
         return operand
-    snapshot, copy = new_buffer(operand.nbytes, operand.device), allocate(place, operand.nbytes)
+    snapshot, copy = Buffer(operand.nbytes, operand.device), allocate(place, operand.nbytes)
     place.backend.copy(place.index, copy.memory, source, 0, operand.nbytes)
     snapshot.replace(place, copy)
     return snapshot

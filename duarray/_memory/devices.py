@@ -11,12 +11,14 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, final
 
-from duarray import _events, _interrupts, _threads
+from duarray._errors import BackendUnavailableError
+from duarray._native import core
 from duarray._settings import settings
-from duarray.backend import Backend, BackendUnavailableError, DeviceInfo, Marker, Queue, Services
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+    from duarray.backend import Backend, DeviceInfo, Marker, Queue, Services
 
 _BUILT_IN = {
     "cupy": "duarray_cupy:start",
@@ -29,15 +31,21 @@ _BACKEND_OF_KIND = {"cuda": "cupy"}
 on_loss: list[Callable[[Backend, str], Exception]] = []
 """`faults` puts its handler here, since it knows the buffers and they know this module."""
 
-services = Services(
-    settings.threads,
-    _threads.run_together,
-    _events.report,
-    _events.warn_later,
-    _events.show_source,
-    _interrupts.check_for_ctrl_c,
-    lose=lambda backend, cause: on_loss[0](backend, cause),
-)
+
+@functools.cache
+def services() -> Services:
+    from duarray import _events, _threads  # a program with only small arrays needs none of these
+    from duarray.backend import Services
+
+    return Services(
+        settings.threads,
+        _threads.run_together,
+        _events.report,
+        _events.warn_later,
+        _events.show_source,
+        core.check_for_ctrl_c,
+        lose=lambda backend, cause: on_loss[0](backend, cause),
+    )
 
 
 @final
@@ -91,6 +99,7 @@ class Device(str):
 
 Device.__module__ = "duarray"
 _devices: dict[str, Device] = {}
+current_streams = contextvars.ContextVar[Any]("duarray.streams", default=())  # see `streams`
 inherited: list[object] = []  # a parent process's allocations, which a child must never free
 _backends: dict[str, list[Accelerator] | BackendUnavailableError] = {}
 
@@ -134,6 +143,7 @@ def accelerators(name: str) -> list[Accelerator]:
     """The devices of a backend. If it fails to start, every call raises the same error."""
     if name not in _backends:
         _backends[name] = _start(name)
+        _publish()
     found = _backends[name]
     if isinstance(found, BackendUnavailableError):
         raise BackendUnavailableError(*found.args) from found.__cause__
@@ -144,9 +154,11 @@ def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
     try:
         if name in _BUILT_IN:
             module, _, attribute = _BUILT_IN[name].partition(":")
-            backend = getattr(importlib.import_module(module), attribute)(services)
+            backend = getattr(importlib.import_module(module), attribute)(services())
         else:
-            backend = plug_ins()[name].load()(services)
+            backend = plug_ins()[name].load()(services())
+        for guard in ("faults", "forking"):  # each installs its handlers
+            importlib.import_module(f"duarray._memory.{guard}")
         return [Accelerator(backend, *entry) for entry in enumerate(backend.devices())]
     except BackendUnavailableError as error:
         return error
@@ -158,7 +170,7 @@ def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
 
 @functools.cache
 def host_backend() -> Backend:
-    backend: Backend = importlib.import_module("duarray_numpy").NumpyBackend(services)
+    backend: Backend = importlib.import_module("duarray_numpy").NumpyBackend(services())
     return backend
 
 
@@ -169,11 +181,33 @@ def started() -> list[Accelerator]:
 
 def offload_target(*, start: bool) -> Accelerator | None:
     """The device that `auto` work may go to. Without `start`, only if it is already running."""
+    if start:
+        start_device()
+    return core.the_tape.target
+
+
+def start_unasked() -> None:
+    """Without a driver, importing CuPy would cost a tenth of a second to learn nothing."""
+    if settings.backend or importlib.import_module("duarray_cupy").has_driver():
+        start_device()
+    else:
+        core.the_tape.may_start = False
+
+
+def start_device() -> None:
     name = settings.backend or "cupy"
-    found = _backends.get(name)
-    if found is None and start and name != "numpy":
-        found = _backends[name] = _start(name)
-    return found[0] if type(found) is list and found else None
+    with core.lock:
+        if name not in _backends and name != "numpy":
+            _backends[name] = _start(name)
+        _publish()
+
+
+def _publish() -> None:
+    """Tell the core where `auto` work may go."""
+    name = settings.backend or "cupy"
+    found = None if name == "numpy" else _backends.get(name)
+    core.the_tape.target = found[0] if type(found) is list and found else None
+    core.the_tape.may_start = found is None and name != "numpy"
 
 
 def retire(backend: Backend, reason: str) -> list[Accelerator]:
@@ -185,6 +219,7 @@ def retire(backend: Backend, reason: str) -> list[Accelerator]:
     for device in _devices.values():
         if device.accelerator in places:
             device.accelerator = None
+    _publish()
     return places
 
 
@@ -206,6 +241,7 @@ def abandon_after_fork() -> None:
         )
     for device in _devices.values():
         device.accelerator = None
+    _publish()
 
 
 def check_settings() -> Device:
@@ -230,4 +266,8 @@ def check_settings() -> Device:
 
 DEFAULT_DEVICE = check_settings()
 current_device = contextvars.ContextVar("duarray.device", default=DEFAULT_DEVICE)
+PLAIN_DEVICE = CPU if DEFAULT_DEVICE is CPU else AUTO
+"""That of the arrays that name none."""
+core.use_devices(AUTO, PLAIN_DEVICE, current_device)
+_publish()
 _outer_devices = contextvars.ContextVar[tuple[Device, ...]]("duarray.outer_devices", default=())

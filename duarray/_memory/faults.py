@@ -7,10 +7,11 @@ from collections.abc import Container
 from typing import Any, final
 
 from duarray import _events
-from duarray._intent import OVERWRITE, Intent
+from duarray._intent import DEVICE, HOST, OVERWRITE, Intent
 from duarray._memory import devices
-from duarray._memory.buffer import DEVICE, HOST, AccessHook, Buffer, hooked
+from duarray._memory.buffer import AccessHook, hooked
 from duarray._memory.devices import Accelerator
+from duarray._native.core import Buffer
 from duarray._settings import settings
 from duarray.backend import Backend, DeviceLostError
 
@@ -50,9 +51,7 @@ class Lost(AccessHook):
         return False
 
     def claim(self, buffer: Buffer) -> None:
-        if buffer.aliases:
-            vars(buffer)["aliases"].discard(buffer.hook)
-        buffer.state, buffer.hook = DEVICE, self
+        buffer.state, buffer.hook, buffer.is_anchored = DEVICE, self, False
         buffer.host = buffer.copy = buffer.finding = None
 
 

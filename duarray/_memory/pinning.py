@@ -9,10 +9,11 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _events, _threads
-from duarray._intent import OVERWRITE, READ, Intent
+from duarray._intent import DEVICE, HOST, OVERWRITE, READ, SYNCED, Intent
 from duarray._memory import streams
-from duarray._memory.buffer import DEVICE, HOST, SYNCED, AccessHook, Buffer, DeviceCopy, allocate
+from duarray._memory.buffer import AccessHook, after_last_write, set_hook, synced_with
 from duarray._memory.devices import Accelerator
+from duarray._native.core import Buffer, DeviceCopy, allocate
 from duarray.backend import Marker, Queue
 
 Bytes = NDArray[numpy.uint8]
@@ -47,14 +48,14 @@ class Pinned(AccessHook):
         if place is None:
             if buffer.state is DEVICE and intent is not OVERWRITE and buffer.copy is not None:
                 if self.serves(buffer.copy.place):
-                    with buffer.copy.after_last_write():
+                    with after_last_write(buffer.copy):
                         start_download(buffer.copy, 0, buffer)
                     self.land(buffer)
             if intent is not READ or buffer.state is DEVICE:
                 self._finish_transfers()
         elif buffer.state is HOST and intent is not OVERWRITE and self.serves(place):
             assert buffer.host is not None
-            buffer.synced_with(start_upload(place, buffer.host, buffer, keep))
+            synced_with(buffer, start_upload(place, buffer.host, buffer, keep))
 
     def read(self, buffer: Buffer, offset: int, into: Bytes) -> bool:
         if self.arrival is None:
@@ -83,7 +84,7 @@ class Pinned(AccessHook):
 def pin(buffer: Buffer, place: Accelerator) -> None:
     """Give a buffer page-locked host memory, in place of any that it has. That must be stale."""
     buffer.host = place.backend.allocate_pinned(buffer.nbytes)
-    buffer.set_hook(Pinned(place))
+    set_hook(buffer, Pinned(place))
 
 
 def is_pinned_for(buffer: Buffer | None, place: Accelerator) -> bool:
@@ -97,7 +98,7 @@ def start_upload(
     streams.let_go(place)
     copy, backend = allocate(place, source.size, keep), place.backend
     # A write through an alias could not be made to wait.
-    direct = owner is not None and is_pinned_for(owner, place) and not owner.aliases
+    direct = owner is not None and is_pinned_for(owner, place) and not owner.has_aliases
     staged = source if direct else _staged(place, source)
     with _events.timed("to_device", source.size, place=place):
         if staged is None:

@@ -15,13 +15,13 @@ import sys
 from typing import final
 
 import numpy
-from numpy.typing import NDArray
 
 from duarray import _threads
+from duarray._native.core import Block, Span
 
 MIN_BYTES = 16 << 20
 
-_dead: list[queue.SimpleQueue[list[NDArray[numpy.uint8]]]] = []
+_dead: list[queue.SimpleQueue[list[Block]]] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_dead.clear)  # a fork does not copy the thread
 
@@ -30,7 +30,7 @@ if hasattr(os, "register_at_fork"):
 class Watch:
     """Held by a buffer, and so dies with it."""
 
-    def __init__(self, host: NDArray[numpy.uint8]) -> None:
+    def __init__(self, host: Block) -> None:
         self._held, self._dead = [host], _dead
 
     def __del__(self) -> None:
@@ -38,12 +38,12 @@ class Watch:
             self._dead[0].put(self._held)
 
 
-def watch(host: NDArray[numpy.uint8]) -> Watch | None:
+def watch(host: Block) -> Watch | None:
     """`host` must be memory that no outside array owns."""
-    if host.size < MIN_BYTES or sys.platform != "linux":
+    if host.lender is None or host.lender.nbytes < MIN_BYTES or sys.platform != "linux":
         return None
     if not _dead:
-        dead_blocks: queue.SimpleQueue[list[NDArray[numpy.uint8]]] = queue.SimpleQueue()
+        dead_blocks: queue.SimpleQueue[list[Block]] = queue.SimpleQueue()
         try:
             _threads.start(functools.partial(_reap, dead_blocks))
         except RuntimeError:
@@ -52,20 +52,17 @@ def watch(host: NDArray[numpy.uint8]) -> Watch | None:
     return Watch(host)
 
 
-def _has_no_other_owner(host: NDArray[numpy.uint8]) -> bool:
-    loan = getattr(host.base, "loan", None)
-    return host.base is None or (loan is not None and loan.is_ours_alone())
-
-
-def _reap(dead_blocks: queue.SimpleQueue[list[NDArray[numpy.uint8]]]) -> None:
+def _reap(dead_blocks: queue.SimpleQueue[list[Block]]) -> None:
     madvise = ctypes.CDLL(None).madvise
     madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     unshared = next(map(sys.getrefcount, [numpy.empty(0)]))
     while True:
         held = dead_blocks.get()
-        if next(map(sys.getrefcount, held)) == unshared and _has_no_other_owner(held[0]):
-            start = held[0].ctypes.data
+        if next(map(sys.getrefcount, held)) == unshared and held[0].is_ours_alone():
+            pages = numpy.asarray(Span(held[0].lender))
+            start = pages.ctypes.data
             first = start + -start % mmap.PAGESIZE
-            length = (start + held[0].size - first) // mmap.PAGESIZE * mmap.PAGESIZE
+            length = (start + pages.size - first) // mmap.PAGESIZE * mmap.PAGESIZE
             madvise(first, length, mmap.MADV_DONTNEED)
+            del pages
         del held

@@ -8,16 +8,16 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, final
 
 from duarray import _threads
-from duarray._memory.devices import Accelerator
+from duarray._memory.devices import Accelerator, current_streams
 from duarray.backend import Marker, Queue
 
 if TYPE_CHECKING:
-    from duarray._memory.buffer import Buffer, DeviceCopy
+    from duarray._native.core import Buffer, DeviceCopy
 
 Choice = tuple[tuple[Accelerator | None, Queue], ...]
 """The queue of each device that has been given one."""
 
-current = contextvars.ContextVar[Choice]("duarray.streams", default=())
+current: contextvars.ContextVar[Choice] = current_streams
 
 
 def queue_on(place: Accelerator, choice: Choice | None = None) -> Queue:

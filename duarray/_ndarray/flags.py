@@ -1,10 +1,10 @@
-"""`x.flags` for a managed array."""
+"""`x.flags` for a numeric array."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from duarray._array.array import duarray, owner_of
+from duarray._array.array import change_layout, duarray, owner_of
 from duarray._memory import sharing
 
 _SHORT = {
@@ -27,7 +27,7 @@ class Flags:
 
     @property
     def aligned(self) -> bool:
-        return self._array._plain is None or self._array._plain.flags.aligned
+        return self._array._is_numeric or self._array._real.flags.aligned
 
     @aligned.setter
     def aligned(self, value: Any) -> None:
@@ -35,11 +35,11 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        return self._array._layout.is_contiguous("C")
+        return self._array._is_contiguous(fortran=False)
 
     @property
     def f_contiguous(self) -> bool:
-        return self._array._layout.is_contiguous("F")
+        return self._array._is_contiguous(fortran=True)
 
     @property
     def owndata(self) -> bool:
@@ -47,7 +47,7 @@ class Flags:
 
     @property
     def writeable(self) -> bool:
-        return self._array._layout.writeable
+        return self._array._writeable
 
     @writeable.setter
     def writeable(self, value: Any) -> None:
@@ -58,7 +58,7 @@ class Flags:
                 lent.view().flags.writeable = True  # NumPy knows whether that memory allows it
             if owner is not array and not owner.flags.writeable:
                 raise ValueError("cannot set WRITEABLE flag to True of this array")
-        array._layout = array._layout.with_writeable(bool(value))
+        change_layout(array, array._layout.with_writeable(bool(value)))
 
     contiguous, fortran, behaved = c_contiguous, f_contiguous, writeable
 

@@ -55,9 +55,9 @@ class Flat:
         return numpy.array(export(self.base, writeable=True).flat, dtype, copy=copy)
 
     def _as_basic(self, key: Any) -> tuple[Any, Any] | None:
-        """A managed view and a basic index that select the same elements as `key`."""
+        """A view and a basic index that select the same elements as `key`."""
         array = self.base
-        if array._plain is not None:
+        if array._is_at_hand:
             return None
         if type(key) is int and -array.size <= key < array.size:
             return array, numpy.unravel_index(key % array.size, array.shape)
@@ -66,8 +66,8 @@ class Flat:
         return None
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is int and self.base._plain is not None:
-            return self.base._plain.flat[key]
+        if type(key) is int and self.base._is_at_hand:
+            return export(self.base, writeable=False).flat[key]
         basic = self._as_basic(key)
         if basic is None:
             return run_on_host(_get, "flatiter.__getitem__", (self.base, key), {}, _REASON)
@@ -75,8 +75,8 @@ class Flat:
         return found.copy() if type(found) is duarray else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(key) is int and type(value) in NUMBERS and self.base._plain is not None:
-            self.base._plain.flat[key] = value
+        if type(key) is int and type(value) in NUMBERS and self.base._is_at_hand:
+            export(self.base, writeable=True).flat[key] = value
             return
         basic = self._as_basic(key)
         if basic is not None:

@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 from duarray._array import host_access
 from duarray._array.array import duarray, view_of
 from duarray._devices import transfers
+from duarray._intent import DEVICE
 from duarray._layout import Layout
-from duarray._memory.buffer import DEVICE
 from duarray._tape import tape
 
 MIN_SUMMARIZED_BYTES = 1 << 20  # less than this downloads sooner than a kernel compiles
 MAX_SUMMARIZED_DIMENSIONS = 8
 
 
-def printable(array: duarray) -> NDArray[Any]:
+def summary(array: duarray) -> NDArray[Any]:
     """A real array that prints as `array` does. The elements that a summary omits may be unset."""
-    if array._plain is not None:
-        return array._plain
     layout, options = array._layout, numpy.get_printoptions()
     edge = options["edgeitems"]
     tape.compute((array._buffer,))

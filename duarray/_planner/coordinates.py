@@ -82,6 +82,12 @@ def relate(read: Layout, written: Layout) -> Coordinates | None:
     return tuple(zip(starts, map(tuple, terms), strict=True))
 
 
+def forget() -> None:
+    """What one plan has worked out may hold traced integers, which no other may see."""
+    for function in (compose, axes_of, address, relate):
+        function.cache_clear()
+
+
 def frame_around(part: Layout) -> Layout | None:
     """The whole buffer seen with the strides of `part`, if they fit it."""
     itemsize = part.dtype.itemsize

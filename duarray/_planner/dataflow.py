@@ -66,16 +66,12 @@ class Dataflow:
         self,
         signatures: Sequence[Signature],
         alias_pattern: Sequence[int],
-        owners: Sequence[int],
+        buffers: int,
         unmasked: Container[int],
     ) -> None:
-        """`alias_pattern` numbers the buffers that the entries mention, in order.
-
-        These may be segments, and `owners` has the real buffer of each. The entries in
-        `unmasked` are left as stores in place.
-        """
+        """The entries in `unmasked` are left as stores in place."""
         self.nodes: list[Node] = []
-        self.owners = list(owners)  # grows with the temporaries
+        self._buffers = buffers  # grows with the temporaries
         self.visible: dict[int, list[Node]] = {}  # each buffer's writes that nothing has hidden
         self.born: set[int] = set()
         mentions, scalar = iter(alias_pattern), 0
@@ -101,12 +97,14 @@ class Dataflow:
 
     def _read(self, buffer: int, layout: Layout) -> Read:
         read = Read(buffer, layout)
-        hits = [write for write in self.visible.get(buffer, ()) if overlap(write.out, layout)]
-        relation = coordinates.relate(layout, hits[-1].out) if hits else None
+        hits = (w for w in reversed(self.visible.get(buffer, ())) if overlap(w.out, layout))
+        if (latest := next(hits, None)) is None:
+            return read
+        relation = coordinates.relate(layout, latest.out)
         if relation is None:
-            read.needs = hits
+            read.needs = [latest, *hits][::-1]
         else:
-            read.source, read.relation = hits[-1], relation
+            read.source, read.relation = latest, relation
         return read
 
     def _read_anywhere(self, buffer: int, layout: Layout) -> Read:
@@ -159,21 +157,21 @@ class Dataflow:
         return False
 
     def _frame(self, node: Node, clashes: bool) -> Layout | None:
-        """The whole-buffer layout in which the store could be a masked."""
+        """The whole-buffer layout in which the store could be a masked one."""
         writes = self.visible.get(node.buffer, [])
         pending = len(writes) == 1 and writes[0].out.whole
         if pending and writes[0].depth < MAX_MASK_DEPTH:
             return writes[0].out
-        rewrites = clashes and may_rewrite_buffer(node.out)
+        rewrites = clashes and _may_rewrite_buffer(node.out)
         return coordinates.frame_around(node.out) if rewrites else None
 
     def _divert(self, node: Node) -> Node:
         """Add the store's computation, writing to a new temporary instead."""
         order = layouts.copy_order(node.out, "K")
         out = layouts.packed(node.out.dtype, node.out.shape, order)
-        value = Node(node.work, node.signature, node.entry, len(self.owners), out, node.operands)
+        value = Node(node.work, node.signature, node.entry, self._buffers, out, node.operands)
         self.born.add(value.buffer)
-        self.owners.append(value.buffer)
+        self._buffers += 1
         self._add(value)
         return value
 
@@ -195,7 +193,7 @@ class Dataflow:
         self._add(masked)
 
 
-def may_rewrite_buffer(out: Layout) -> bool:
+def _may_rewrite_buffer(out: Layout) -> bool:
     """Whether rewriting all of it moves less than filling a temporary and copying that to `out`."""
     return 2 * out.size * out.dtype.itemsize >= out.capacity
 

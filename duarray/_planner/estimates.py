@@ -48,7 +48,6 @@ class Estimates:
     """Sets are bit masks: of node numbers for `inlined`, of buffer numbers for `inputs`."""
 
     def __init__(self, flow: Dataflow, budget: int) -> None:
-        self._owners = flow.owners
         self.inlined: list[int] = []  # the nodes that would be computed along with it
         self.inputs: list[int] = []  # the buffers that those would load
         self.family: list[int] = []  # every buffer upstream of it
@@ -63,9 +62,9 @@ class Estimates:
 
     def _add(self, node: Node, budget: int) -> None:
         bit = 1 << node.number
-        inlined, inputs, family, row, folded = bit, 0, 1 << self._owners[node.buffer], None, False
+        inlined, inputs, family, row, folded = bit, 0, 1 << node.buffer, None, False
         for read in node.reads:
-            source, buffer = read.source, self._owners[read.buffer]
+            source, buffer = read.source, read.buffer
             self._sizes[buffer] = read.layout.capacity
             family |= 1 << buffer
             if source:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from duarray._intent import OVERWRITE
-from duarray._picking import Picker, picker
-from duarray._planner import postpone
+from duarray._planner import coordinates, postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
 from duarray._planner.estimates import Estimates
 from duarray._planner.schedule import Schedule
@@ -22,12 +19,10 @@ MIN_STACKED = 3
 
 
 class Reason(enum.Enum):
-    EVERYTHING = "every live value is wanted"
-    OBSERVATION = "some values are wanted"
-    FULL = "the tape has reached its limit"
-    EARLY = "the device has nothing to do"
-
-    __hash__ = object.__hash__
+    EVERYTHING = 0  # every live value is wanted
+    OBSERVATION = 1  # some values are wanted
+    FULL = 2  # the tape has reached its limit
+    EARLY = 3  # the device has nothing to do
 
 
 class Request(NamedTuple):
@@ -42,83 +37,41 @@ class Request(NamedTuple):
 
 class Plan(NamedTuple):
     tasks: list[Task]
-    pick_kept: Picker  # the entries that stay on the tape
-    pick_touched: Picker  # the buffers that tasks number, from the tape's and a last `None`
-
-    def shifted(self, shifts: Sequence[int]) -> Plan:
-        # The planner's temporaries are numbered after the segments.
-        every = defaultdict(int, enumerate(shifts))
-        return Plan([task.shifted(every) for task in self.tasks], *self[1:])
+    kept: tuple[int, ...]  # the entries that stay on the tape
+    touched: tuple[int | None, ...]  # the buffers that tasks number; None for a temporary
 
 
-def plan(
-    signatures: Sequence[Signature],
-    alias_pattern: Sequence[int],
-    request: Request,
-    owners: Sequence[int] = (),
-) -> Plan:
-    """With `owners`, the alias pattern numbers segments of those buffers."""
-    cut, on_tape = len(signatures), len(request.live)
-    owners = owners or range(on_tape)
-    request = request._replace(live=tuple([request.live[owner] for owner in owners]))
+def plan(signatures: Sequence[Signature], alias_pattern: Sequence[int], request: Request) -> Plan:
+    """`alias_pattern` numbers the buffers that the entries mention, in order."""
+    cut = count = len(signatures)
     if request.reason in (Reason.FULL, Reason.EARLY):
         cut = postpone.cut_point(signatures, alias_pattern, request.live)
-    tasks, kept = _tasks(signatures, alias_pattern, owners, request, cut)
-    if request.reason is Reason.EARLY:
-        # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
-        if len(_tasks(signatures, alias_pattern, owners, request, len(signatures))[0]) <= len(
-            tasks
-        ):
-            tasks, kept = [], set(range(len(signatures)))
-    touched = _renumber(tasks, owners, on_tape)
-    _share_launches(tasks)
-    return Plan(tasks, picker(sorted(kept)), picker(touched))
+    try:
+        tasks, kept = _tasks(signatures, alias_pattern, request, cut)
+        if request.reason is Reason.EARLY:
+            # Unless what follows the cut needs a kernel of its own anyway, waiting saves a pass.
+            if len(_tasks(signatures, alias_pattern, request, count)[0]) <= len(tasks):
+                tasks, kept = [], set(range(count))
+    finally:
+        coordinates.forget()
+    return Plan(tasks, tuple(sorted(kept)), _renumber(tasks, len(request.live)))
 
 
-def _share_launches(tasks: list[Task]) -> None:
-    """A loop's iterations mostly have the same kernels, which a backend need only prepare once."""
-    firsts: dict[tuple[Any, ...], Task] = {}
-    for task in tasks if len(tasks) > 2 else ():
-        kernel = task.kernel
-        key = kernel.shape, kernel.outer, kernel.inner, kernel.steps, kernel.stores
-        first = firsts.setdefault(
-            (*key, kernel.matrix_factors, task.streams, task.allocations()), task
-        )
-        task.launches, task.refusals = first.launches, first.refusals
-
-
-def _renumber(tasks: list[Task], owners: Sequence[int], on_tape: int) -> list[int]:
-    """Number the tasks' buffers from 0. Gives their old numbers, and `on_tape` for temporaries."""
-
-    def buffer_of(segment: int) -> int:
-        return owners[segment] if segment < len(owners) else segment
-
-    last_task = {buffer_of(segment): task for task in tasks for segment in task.segments}
+def _renumber(tasks: list[Task], on_tape: int) -> tuple[int | None, ...]:
+    """Number the tasks' buffers from 0. Gives their numbers on the tape."""
+    last_task = {given.buffer: task for task in tasks for given in task.arguments}
     numbers = {buffer: number for number, buffer in enumerate(last_task)}
     for buffer, task in last_task.items():
         task.releases.append(numbers[buffer])
     for task in tasks:
-        old = task.arguments
-        task.arguments = [Argument(numbers[buffer_of(given.buffer)], *given[1:]) for given in old]
-        task.pick_buffers = picker([given.buffer for given in task.arguments])
-        inputs = {
-            given.buffer: place
-            for place, given in enumerate(task.arguments)
-            if given.intent is not OVERWRITE
-        }
-        task.pick_inputs = picker(list(inputs.values()))
-        task.temporaries = [
-            new
-            for new, given in zip(task.arguments, old, strict=True)
-            if given.buffer >= len(owners)
-        ]
-    return [min(buffer, on_tape) for buffer in numbers]
+        task.temporaries = {numbers[b]: size for b, size in task.sizes.items() if b >= on_tape}
+        task.arguments = [Argument(numbers[given.buffer], *given[1:]) for given in task.arguments]
+    return tuple([buffer if buffer < on_tape else None for buffer in numbers])
 
 
 def _tasks(
     signatures: Sequence[Signature],
     alias_pattern: Sequence[int],
-    owners: Sequence[int],
     request: Request,
     cut: int,
 ) -> tuple[list[Task], set[int]]:
@@ -130,7 +83,7 @@ def _tasks(
     budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
     unmasked: set[int] = set()
     while True:
-        flow = Dataflow(signatures[:cut], alias_pattern, owners, unmasked)
+        flow = Dataflow(signatures[:cut], alias_pattern, len(request.live), unmasked)
         estimates = Estimates(flow, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:

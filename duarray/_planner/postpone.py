@@ -2,36 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Container, Sequence, Set
 
+from duarray._native.core import example
 from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.estimates import own_cost
 from duarray._signature import EMPTY, GATHER, PRODUCT, REDUCE, Signature
 
 MAX_POSTPONED = 32
 CHEAP_TO_REPEAT = 4
-LONG_PASS = 1 << 22  # elements that keep a device busy for as long as a flush takes
-
-
-@functools.lru_cache(256)
-def is_loop_of_passes(signatures: tuple[Signature, ...]) -> bool:
-    """Whether these are iterations of a loop over large arrays, each of which ends a kernel.
-
-    A reduction, a gather or a slice does. Iterations of pure arithmetic fuse with each other.
-    """
-    count = len(signatures)
-    return any(
-        each.size >= LONG_PASS
-        and (
-            each.work.kind in (REDUCE, PRODUCT, GATHER)
-            or any(view and view.size < view.capacity // view.dtype.itemsize for view in views)
-        )
-        for each in signatures
-        for views in [(each.out, *each.work.operands)]
-    ) and any(
-        signatures[period:] == signatures[:-period] for period in range(1, count - count // 8 - 1)
-    )
 
 
 def cut_point(
@@ -40,7 +19,7 @@ def cut_point(
     """Where to cut a full tape: where the fewest bytes cross, and the tape starts over.
 
     Between two iterations of a loop only its state is alive, so each cut lands on the same point of
-    the body and the same kernels serve every time.
+    the body and the same kernels serve every time. Any cut is right, so it needs no guards.
     """
     count = len(signatures)
     first: dict[int, int] = {}
@@ -51,7 +30,7 @@ def cut_point(
         for place, layout in enumerate((signature.out, *signature.work.operands)):
             if layout is not None:
                 buffer = next(mentions)
-                last[buffer], sizes[buffer] = entry, layout.capacity
+                last[buffer], sizes[buffer] = entry, example(layout.capacity)
                 if not place and signature.fresh:
                     first[buffer] = entry
     change = [0] * (count + 2)
@@ -61,11 +40,11 @@ def cut_point(
     crossing = [0] * (count + 1)
     for point in range(1, count + 1):
         crossing[point] = crossing[point - 1] + change[point]
-    candidates = range(count // 2, count)
+    candidates, forms = range(count // 2, count), [each.form for each in signatures]
     least = min(crossing[point] for point in candidates)
 
     def repeats(point: int) -> bool:
-        return signatures[point:] == signatures[: count - point]
+        return forms[point:] == forms[: count - point]
 
     return max((p for p in candidates if crossing[p] == least), key=lambda p: (repeats(p), p))
 
@@ -132,7 +111,7 @@ def _recipe(
             elif buffer in last_write and buffer not in live:
                 return None  # the flush may skip the writes to a buffer that nobody holds
             else:
-                inputs[flow.owners[buffer]] = read.layout.capacity
+                inputs[buffer] = read.layout.capacity
         if len(found) > MAX_POSTPONED:
             return None
     return found, inputs

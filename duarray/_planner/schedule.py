@@ -327,12 +327,14 @@ class Schedule:
 
     def _join(self, node: Node, uses: Uses, least_rank: int = 0) -> Site | None:
         """An existing kernel that can store the node: its first reader, or a relative."""
-        later = [g.rank for g, w, _ in self._stores[node.buffer] if overlap(w.out, node.out)]
-        after = max([self._loaded_by.get(node, -1), *later])
+        after = self._loaded_by.get(node, -1)
         first_use = max([group.rank for group, _ in uses], default=-1)
         shape = tuple([node.out.shape[d] for d in _moving_dimensions(node.out)])
         family = self._estimates.family[node.number]
         lowest = max(after + 1, first_use, least_rank, len(self.groups) - MAX_SIBLING_SEARCH)
+        for other, writer, _ in self._stores[node.buffer]:
+            if other.rank >= lowest and overlap(writer.out, node.out):
+                lowest = other.rank + 1
         for group in self.groups[lowest:]:
             reads_at = [at for other, at in uses if other is group]
             related = reads_at or group.family & family or node.out.size <= TINY

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import count
-from typing import Any, NamedTuple, final
+from collections.abc import Sequence
+from typing import NamedTuple, final
 
 from duarray._intent import OVERWRITE, READ, WRITE, Intent
-from duarray._layout import DType
-from duarray._picking import Picker, picker
+from duarray._native.core import example
 from duarray._planner.estimates import product_work
 from duarray._planner.lowering import Lowering
 from duarray._planner.schedule import Group
-from duarray.backend import Apply, Kernel, Launch, Load, Reduce
+from duarray.backend import Apply, Kernel, Load, Reduce
 
 
 class Argument(NamedTuple):
     buffer: int
-    nbytes: int
     intent: Intent
     out_of_place: bool  # written to new memory, which then replaces the buffer's
 
@@ -27,9 +24,12 @@ class Argument(NamedTuple):
 class Task:
     """One kernel of a plan, and how to find its arguments."""
 
+    outline: Kernel
+    """The kernel with 1 for each of its numbers that is not 0."""
+
     def __init__(self, group: Group) -> None:
         lowering = Lowering(group)
-        self.kernel, self.scalars = lowering.kernel, lowering.scalars
+        self.kernel, self.scalars, self.sizes = lowering.kernel, lowering.scalars, lowering.sizes
         self.device, self.streams = group.device, group.streams
         self.line = group.stored[0][0].signature.line
         whole = {
@@ -42,66 +42,29 @@ class Task:
             intent = WRITE if buffer in whole else READ
             if out_of_place or (whole.get(buffer) and buffer not in lowering.loaded):
                 intent = OVERWRITE
-            self.arguments.append(Argument(buffer, lowering.sizes[buffer], intent, out_of_place))
-        self.pick_scalars = picker(self.scalars)
-        self.pick_buffers: Picker
-        self.pick_inputs: Picker
+            self.arguments.append(Argument(buffer, intent, out_of_place))
         only_scalar = len(self.kernel.steps) == 1 == len(self.scalars) == len(self.arguments)
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
-        self.size = math.prod(self.kernel.shape)
-        self.work = _work(self.kernel)
-        if self.kernel.matrix_factors:
-            self.size = self.work = product_work(self.size, self.kernel.shape[2])
-        self.itemsize = max([step.dtype.itemsize for step in self.kernel.steps])
-        self.temporaries: list[Argument] = []  # the arguments that no tape entry mentions
+        self.temporaries: dict[int, int] = {}  # the sizes of buffers that no tape entry mentions
         self.releases: list[int] = []  # buffers that no later task touches
-        self.launches: dict[Any, Launch] = {}  # by device
-        self.refusals: dict[Any, str] = {}  # why a device declined it
-        self.segments = [given.buffer for given in self.arguments]  # before they are renumbered
-        self.origin: Task | None = None  # the task that this is a shifted copy of
-        self.shifts: Sequence[int] = ()  # in bytes, for each argument
 
-    def shifted(self, shifts: Mapping[int, int]) -> Task:
-        """This task with each segment so many bytes further on."""
-        own = [shifts[segment] for segment in self.segments]
-        if not any(own):
-            return self
-        task = object.__new__(Task)
-        task.__dict__.update(self.__dict__, origin=self, shifts=own, launches={}, refusals={})
-        return task
-
-    def allocations(self) -> tuple[int, ...]:
-        """For each argument, the first one that is in the same allocation."""
-        firsts: dict[tuple[int, bool], int] = {}
-        allocations = [(given.buffer, given.out_of_place) for given in self.arguments]
-        return tuple(map(firsts.setdefault, allocations, count()))
-
-    def exact_kernel(self) -> Kernel:
-        """The kernel with its shifts in its offsets, and one array for each allocation."""
-        kernel, shifts = self.kernel, self.shifts or [0] * len(self.arguments)
-        firsts = self.allocations()
-        if not self.shifts and len(set(firsts)) == len(firsts):
-            return kernel
-
-        def moved(access: Any, dtype: DType) -> Any:
-            offset = access.offset + shifts[access.array] // dtype.itemsize
-            return access._replace(array=firsts[access.array], offset=offset)
-
-        steps = [moved(s, s.dtype) if type(s) is Load else s for s in kernel.steps]
-        stores = [moved(store, steps[store.value].dtype) for store in kernel.stores]
-        exact = Kernel(kernel.shape, kernel.outer, kernel.inner, tuple(steps), tuple(stores))
+    def give_up_numbers(self) -> list[int]:
+        """Its size, its work, its temporaries' sizes and the kernel's numbers. It keeps none."""
+        kernel, numbers = self.kernel, self.kernel.numbers
+        size, work = math.prod(kernel.shape), _work(kernel)
         if kernel.matrix_factors:
-            left, right = [moved(factor, factor.dtype) for factor in kernel.matrix_factors]
-            exact.matrix_factors = left, right
-        return exact
+            size = work = product_work(size, kernel.shape[2])
+        sizes, self.temporaries = self.temporaries.values(), dict.fromkeys(self.temporaries, 0)
+        self.outline = kernel.with_numbers([int(example(number) != 0) for number in numbers])
+        del self.kernel, self.sizes
+        return [size, work, *sizes, *numbers]
 
-    @property
-    def name(self) -> str:
-        if self.kernel.matrix_factors:
+    def name(self, numbers: Sequence[int]) -> str:
+        if self.outline.matrix_factors:
             return "matmul"
-        steps = self.kernel.steps
+        steps, shape = self.outline.steps, tuple(numbers[: len(self.outline.shape)])
         names = dict.fromkeys(s.op.name for s in steps if type(s) is Apply or type(s) is Reduce)
-        return f"{'_'.join(list(names)[:4]) or 'copy'} over {self.kernel.shape}"
+        return f"{'_'.join(list(names)[:4]) or 'copy'} over {shape}"
 
 
 def _work(kernel: Kernel) -> int:

@@ -13,7 +13,6 @@ from duarray import _events
 from duarray._devices.transfers import synchronize
 from duarray._events import Event, Line
 from duarray._profiler.timeline import Key, Timeline
-from duarray._tape import record
 
 _COLUMNS = {
     "kernel": "kernels",
@@ -45,7 +44,6 @@ class profile:  # noqa: N801 - used like a function
     def __enter__(self) -> profile:
         synchronize()
         _events.listeners.append(self._note)
-        record.error_modes()  # closes the operators' shortcuts, which record no source line
         return self
 
     def __exit__(self, *exception: object) -> None:

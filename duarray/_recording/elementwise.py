@@ -11,15 +11,14 @@ import numpy
 
 from duarray import _events
 from duarray import _layout as layouts
-from duarray._array.array import described, device_of, duarray, managed, promote_unasked
+from duarray._array.array import duarray, managed
 from duarray._intent import OVERWRITE, READ, WRITE
 from duarray._layout import DType, Layout, Shape
-from duarray._memory import sharing
 from duarray._memory.devices import AUTO, Device
+from duarray._native import core
 from duarray._recording import operands
-from duarray._recording.immediate import at_hand
 from duarray._recording.operands import operand, shape_of
-from duarray._signature import MAP, Signature, Work
+from duarray._signature import MAP, Work
 from duarray._tape import record, tape
 from duarray._tape.library import View
 from duarray.backend import DeclinedError, Op
@@ -44,21 +43,17 @@ def compute(
     shape: Shape,
     device: Device,
     into: duarray | Layout | None = None,
-    learned: list[Signature] | None = None,
 ) -> duarray:
     """Record one op. It writes to a new array, or to `into` if that is an array."""
     arguments, sources = [], []
     for value, dtype in zip(values, loop, strict=True):
         argument = operands.as_argument(value, dtype)
         is_view = type(argument) is View
-        if is_view and value._plain is None and argument.buffer is not value._buffer:
-            learned = None  # a snapshot's layout is not the array's, whose alias may be gone soon
         arguments.append(argument.buffer if is_view else argument)
         sources.append(argument.layout.broadcast(shape) if is_view else None)
     work = Work(MAP, op, shape, tuple(sources), loop, result)
     if type(into) is duarray and is_on_tape(into):
-        signature = record.signature_for(work, into._layout, False, device)
-        record.append(signature, arguments, into._buffer)
+        record.append(work, into._layout, device, arguments, into._buffer)
         array = into
     else:
         if type(into) is not Layout:
@@ -66,40 +61,37 @@ def compute(
             layout = _result_layout(result, result.char, shape, arrays)
         else:
             layout = into
-        signature = record.signature_for(work, layout, True, device)
-        array = managed(record.append(signature, arguments), layout)
+        array = managed(record.append(work, layout, device, arguments), layout)
         if type(into) is duarray:
             _assign_on_host(into, array)
             return into
-    if learned is not None:
-        learned.append(signature)
     return array
 
 
 def is_on_tape(target: duarray) -> bool:
     """Whether a write to `target` may be deferred. One to shared memory must be seen at once."""
-    if not promote_unasked(target):
+    if not target._is_numeric:
         return False
     layout = target._layout
-    return (layout.dense or layout.is_injective()) and not sharing.is_shared(target._buffer)
+    return (layout.dense or layout.is_injective()) and not target._buffer.is_shared()
 
 
 def host_array(value: Any, intent: Any = READ) -> Any:
     """An operand as NumPy takes it, for use under the tape's lock."""
     if type(value) is not duarray:
         return value
-    if value._plain is not None:
-        return value._plain
+    if not value._is_numeric:
+        return value._real
     return tape.host_view(value._buffer, value._layout, intent)
 
 
 def _assign_on_host(target: duarray, value: Any) -> None:
     with tape.lock:
         source = host_array(value)
-        replaces_all = target._plain is None and target._layout.whole and type(value) is not list
-        if replaces_all and type(value) is duarray and value._plain is None:
+        replaces_all = target._is_numeric and target._layout.whole and type(value) is not list
+        if replaces_all and type(value) is duarray:
             replaces_all = value._buffer is not target._buffer
-        if replaces_all and record.error_modes().deferrable:
+        if replaces_all and record.is_deferrable():
             source = numpy.asarray(source)
             if source.dtype.kind != "c" or target._layout.dtype.kind == "c":
                 host_array(target, OVERWRITE)[...] = source
@@ -108,11 +100,11 @@ def _assign_on_host(target: duarray, value: Any) -> None:
 
 
 def _drops_imag(source: Any, target: duarray) -> bool:
-    return numpy.iscomplexobj(source) and described(target).dtype.kind not in "cb"
+    return numpy.iscomplexobj(source) and target.dtype.kind not in "cb"
 
 
 def check_writeable(target: duarray, what: str) -> None:
-    if not (target._layout.writeable if target._plain is None else target._plain.flags.writeable):
+    if not (target._writeable if target._is_numeric else target._real.flags.writeable):
         raise ValueError(f"{what} is read-only")
 
 
@@ -124,24 +116,17 @@ def warn_if_complex(source: DType, target: DType) -> None:
         )
 
 
-def assign(target: duarray, value: Any, learned: list[Signature] | None = None) -> None:
-    """`target[...] = value` for a numeric target. `learned` is as for `ufunc_calls.apply`."""
-    with tape.lock:
-        reals = at_hand((value, target), writes_last=True)
-        if reals is not None:
-            reals[1][...] = reals[0]
-            return
+def assign(target: duarray, value: Any) -> None:
+    """`target[...] = value` for a numeric target."""
     check_writeable(target, "assignment destination")
-    dtype, shape = described(target).dtype, described(target).shape
+    dtype, shape = target.dtype, target.shape
     if type(value) is numpy.ndarray or type(value) is duarray:
         value = operand(value)
-        if value._plain is None and target._plain is None and value._buffer is target._buffer:
+        if value._is_numeric and value._buffer is target._buffer:
             if value._layout is target._layout:
                 return  # the second half of `x[a:b] += y`
         value = _fitted(value, shape)
         warn_if_complex(value.dtype, dtype)
-        if value.dtype.kind == "c" != dtype.kind:
-            learned = None  # it must warn each time
     elif type(value) in (list, tuple, range):
         value = operand(numpy.array(value, dtype))
         if value.ndim > len(shape):
@@ -151,26 +136,22 @@ def assign(target: duarray, value: Any, learned: list[Signature] | None = None) 
         cell = numpy.empty((), dtype)
         cell[...] = operand(value)
         value = cell[()]
-    device = device_of(target)
+    device = target.device
     if device is AUTO and type(value) is duarray:
-        device = device_of(value)
+        device = value.device
     if not worth_deferring(math.prod(shape), device, [value], target):
         _assign_on_host(target, value)
         return
-    source = value.dtype if type(value) is duarray and _stays_an_array(value) else dtype
+    source = value.dtype if type(value) is duarray and not operands.is_one_number(value) else dtype
     if source is dtype and type(value) is duarray and value.dtype.kind == "c" != dtype.kind:
         value = value.real if dtype.kind != "b" else value
-    compute(CAST, [value], (source,), source, shape, device, target, learned)
-
-
-def _stays_an_array(value: duarray) -> bool:
-    return value._plain is None or value._plain.size != 1
+    compute(CAST, [value], (source,), source, shape, device, target)
 
 
 def worth_deferring(size: int, device: Device, values: Sequence[Any], target: Any) -> bool:
     if target is not None and device.accelerator is None:
-        shared = sharing.is_shared(target._buffer) if target._plain is None else False
-        if shared and not record.should_defer(0, device, operands.buffers_of(values)):
+        shared = target._is_numeric and target._buffer.is_shared()
+        if shared and not core.should_defer(0, device, operands.buffers_of(values)):
             return False  # nothing would fuse, and the result would only be copied
     return operands.is_deferred(size, device, values, target)
 
@@ -199,7 +180,7 @@ def convert(array: duarray, dtype: DType, order: str, device: Device) -> duarray
 
 def store_where(target: duarray, value: Any, mask: duarray | None, device: Device) -> None:
     """Write `value` into `target`, where `mask` is true if there is one."""
-    dtype, shape = described(target).dtype, described(target).shape
+    dtype, shape = target.dtype, target.shape
     if mask is None:
         compute(CAST, [value], (dtype,), dtype, shape, device, target)
     else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,13 +10,14 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _layout as layouts
-from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, described, duarray, plain, wrap
+from duarray._array import host_access
+from duarray._array.array import PLAIN_DEVICE, adopt, duarray, wrap
 from duarray._array.nests import find_arrays
 from duarray._intent import READ
 from duarray._layout import DType, Shape, is_numeric
-from duarray._memory import sharing
-from duarray._memory.buffer import Buffer
 from duarray._memory.devices import AUTO, Device
+from duarray._native import core
+from duarray._native.core import Buffer
 from duarray._tape import record, tape
 from duarray._tape.library import View
 from duarray.backend import DeclinedError
@@ -34,7 +34,7 @@ class DeviceMismatchError(ValueError, RuntimeError):
 def operand(value: Any) -> Any:
     """`value` as one of our numeric arrays or as a number. Anything else is declined."""
     kind = type(value)
-    if kind in PYTHON_NUMBERS or (kind is duarray and value._plain is None):
+    if kind in PYTHON_NUMBERS or (kind is duarray and value._is_numeric):
         return value
     if kind in (list, tuple, range):
         from duarray._dispatch import modules  # the one import against the layers
@@ -43,7 +43,7 @@ def operand(value: Any) -> Any:
             return operand(modules.ours(numpy.asarray)(value))  # stacked on their own device
         value, kind = numpy.asarray(value), numpy.ndarray
     if kind is numpy.ndarray:
-        value = plain(value) if value.size < max(MIN_SIZE, 2) else wrap(value)
+        value = wrap(value)
     elif kind is not duarray and not isinstance(value, numpy.generic):
         raise DeclinedError(f"an argument is a {kind.__name__}")
     if not is_numeric(value.dtype):
@@ -58,7 +58,7 @@ def array_operand(value: Any) -> Any:
 
 
 def shape_of(value: Any) -> Shape:
-    return described(value).shape if type(value) is duarray else ()  # type: ignore[no-any-return]
+    return value.shape if type(value) is duarray else ()
 
 
 @functools.lru_cache(4096)
@@ -75,7 +75,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def buffers_of(values: Iterable[Any]) -> list[Buffer]:
-    return [value._buffer for value in values if type(value) is duarray and value._plain is None]
+    """Those that have a say in where work runs."""
+    return [value._buffer for value in values if type(value) is duarray and not value._is_at_hand]
 
 
 def common_device(buffers: Iterable[Buffer], otherwise: Device = PLAIN_DEVICE) -> Device:
@@ -94,10 +95,10 @@ def common_device(buffers: Iterable[Buffer], otherwise: Device = PLAIN_DEVICE) -
 
 def is_deferred(size: int, device: Device, values: Sequence[Any], target: Any = None) -> bool:
     """Whether work over `size` elements goes on the tape, rather than straight to NumPy."""
-    if not size or not record.error_modes().deferrable:
+    if not size or not record.is_deferrable():
         return False
     written = buffers_of([target])
-    return record.should_defer(size, device, buffers_of(values), written[0] if written else None)
+    return core.should_defer(size, device, buffers_of(values), written[0] if written else None)
 
 
 def as_view(array: duarray) -> View:
@@ -105,18 +106,18 @@ def as_view(array: duarray) -> View:
 
     Large shared memory is used in place: the op that reads it then finishes before it returns.
     """
-    real = array._plain
-    if real is None:
+    real = array._real
+    if array._is_numeric:
         buffer, layout = array._buffer, array._layout
         small = layout.high - layout.low <= MAX_SNAPSHOT_BYTES
-        if not (buffer.aliases and small and sharing.is_shared(buffer)):
+        if not (buffer.has_aliases and small and buffer.is_shared()):
             return View(buffer, layout)
         with tape.lock:
             real = tape.host_view(buffer, layout, READ)
     return _snapshot(real)
 
 
-_snapshots: OrderedDict[tuple[int, bytes], tuple[bytes, Buffer]] = OrderedDict()
+_snapshots = core.Cache("snapshots", MAX_SNAPSHOTS)
 
 
 def _snapshot(real: NDArray[Any]) -> View:
@@ -124,18 +125,14 @@ def _snapshot(real: NDArray[Any]) -> View:
     distinct = real[(*[slice(None) if stride else slice(1) for stride in real.strides], ...)]
     packed = distinct if distinct.flags.forc else distinct.copy("K")
     if packed.nbytes > MAX_SNAPSHOT_BYTES:
-        buffer, layout = sharing.own(packed.copy("K") if packed is distinct else packed, AUTO)
-        tape.note_allocation(buffer.nbytes)
-        return View(buffer, layout.broadcast(real.shape))
+        copy = adopt(packed.copy("K"), AUTO)
+        return View(copy._buffer, copy._layout.broadcast(real.shape))
     content = packed.ravel("K").tobytes()
     key = len(content), content[:64] + content[-64:]
-    with tape.lock:
-        known = _snapshots.pop(key, None)
-        if known is None or known[0] != content:
-            known = content, sharing.own(numpy.frombuffer(content, numpy.uint8).copy(), AUTO)[0]
-        _snapshots[key] = known
-        if len(_snapshots) > MAX_SNAPSHOTS:
-            _snapshots.popitem(last=False)
+    known = _snapshots.get(key)
+    if known is None or known[0] != content:
+        copy = adopt(numpy.frombuffer(content, numpy.uint8).copy(), AUTO)
+        known = _snapshots.put(key, (content, copy._buffer))
     layout = layouts.make(packed.dtype, packed.shape, packed.strides, 0, len(content))
     return View(known[1], layout.broadcast(real.shape))
 
@@ -151,6 +148,10 @@ def as_argument(value: Any, dtype: DType) -> View | Any:
     """An operand of a loop over `dtype` as a `View`, or as a number if it is one host element."""
     if type(value) is not duarray:
         return as_number(value, dtype)
-    if value._plain is not None and value._plain.size == 1:
-        return as_number(value._plain, dtype)
-    return as_view(value)
+    return as_number(host_access.values(value), dtype) if is_one_number(value) else as_view(value)
+
+
+def is_one_number(array: duarray) -> bool:
+    if array.size != 1:
+        return False
+    return array._is_at_hand or (array._buffer.is_borrowed and array._buffer.is_shared())

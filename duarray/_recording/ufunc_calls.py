@@ -13,116 +13,22 @@ import numpy
 
 from duarray import _events
 from duarray import _layout as layouts
-from duarray._array.array import described, duarray, managed, plain, wrap
+from duarray._array.array import duarray, wrap
 from duarray._array.host_access import element
 from duarray._intent import WRITE
 from duarray._layout import Shape
 from duarray._memory.devices import Device
 from duarray._recording import elementwise, operands, ufunc_loops
 from duarray._recording.elementwise import BOOL, check_writeable, host_array, warn_if_complex
-from duarray._recording.immediate import at_hand
 from duarray._recording.operands import operand, shape_of
-from duarray._recording.shortcuts import MAX_SHORTCUTS, NUMBERS
-from duarray._signature import Signature
-from duarray._tape import record, tape
-from duarray._tape.library import View
+from duarray._tape import tape
 from duarray.backend import DeclinedError
 
 OPTIONS = frozenset(["out", "where", "dtype", "signature", "casting", "order", "subok"])
 _OUTPUT_TYPES = (duarray, numpy.ndarray, type(None))
 
-_known: dict[tuple[Any, ...], Signature] = {}
 
-
-def apply(
-    ufunc: numpy.ufunc,
-    inputs: Sequence[Any],
-    target: Any = None,
-    learned: list[Signature] | None = None,
-) -> Any:
-    """`ufunc(*inputs, out=target)` for a ufunc with one output.
-
-    `learned` receives the signature if the same kinds of operands would always get it.
-    """
-    values = inputs if target is None else (*inputs, target)
-    with tape.lock:
-        reals = at_hand(values, writes_last=target is not None)
-        if reals is not None:
-            result = ufunc(*reals) if target is None else ufunc(*reals[:-1], out=reals[-1])
-            if target is not None:
-                return target
-            return plain(result) if type(result) is numpy.ndarray else result
-    key = _key_for(ufunc, values, target)
-    signature = _known.get(key) if key else None
-    if signature is not None:
-        result = _repeat(ufunc, signature, inputs, target)
-    else:
-        recorded: list[Signature] = []
-        result = apply_with_options(ufunc, inputs, {"out": (target,)}, recorded)
-        if not recorded:
-            return result
-        signature = recorded[0]
-        if key:
-            if len(_known) >= MAX_SHORTCUTS:
-                _known.clear()
-            _known[key] = signature
-    if learned is not None and ufunc is not numpy.power:  # whose signature follows its exponent
-        learned.append(signature)
-    return result
-
-
-def _key_for(ufunc: numpy.ufunc, values: Sequence[Any], target: Any) -> tuple[Any, ...] | None:
-    """All that the signature of a call depends on, if that is easily told."""
-    token, modes = record.shortcut[0]
-    if record.errstate_token() is not token:
-        return None
-    key: list[Any] = [ufunc, modes]
-    for value in values:
-        kind = type(value)
-        if kind in NUMBERS and value is not target:
-            key.append(kind)
-        elif kind is not duarray:
-            return None
-        elif value._plain is None and not value._buffer.aliases:
-            key += value._layout, value._buffer.device
-        elif (real := value._small) is not None and value is not target:
-            key.append((real.dtype.char, real.shape, real.strides))
-        else:
-            return None
-    if ufunc is numpy.power and type(values[1]) is not duarray:
-        key.append(values[1])
-    return tuple(key)
-
-
-def _repeat(ufunc: numpy.ufunc, signature: Signature, inputs: Sequence[Any], target: Any) -> Any:
-    """Record a call like an earlier one."""
-    written = None if target is None else target._buffer
-    reads = operands.buffers_of(inputs)
-    if not record.should_defer(signature.size, signature.device, reads, written):
-        return _on_host(ufunc, inputs, (target,), (target,), signature.device, {})
-    arguments: list[Any] = []
-    for value, dtype in zip(inputs, signature.work.loop, strict=False):
-        if type(value) is duarray and value._plain is None:
-            arguments.append(value._buffer)
-            continue
-        try:
-            argument = operands.as_argument(value, dtype)
-        except OverflowError:
-            break  # a comparison takes such an integer; anything else raises again below
-        arguments.append(argument.buffer if type(argument) is View else argument)
-    else:
-        buffer = record.append(signature, arguments, written)
-        return managed(buffer, signature.out) if target is None else target
-    return apply_with_options(ufunc, inputs, {"out": (target,)})
-
-
-def apply_with_options(
-    ufunc: numpy.ufunc,
-    inputs: Sequence[Any],
-    options: Mapping[str, Any],
-    recorded: list[Signature] | None = None,
-) -> Any:
-    """The general path. `recorded` receives the signature if it alone would repeat the call."""
+def apply(ufunc: numpy.ufunc, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
     values = list(map(operand, inputs))
     given = _outputs(ufunc, options.get("out"))
     outs = [None if each is None else operand(each) for each in given]
@@ -143,19 +49,16 @@ def apply_with_options(
         return _on_host(ufunc, values, given, outs, device, options)
     direct = ufunc.nout == 1 and mask is None
     _warn(ufunc, values, outs, loop, options, mask)
-    ops, values, loop, repeatable = ufunc_loops.choose(ufunc, values, loop, mask, options)
-    axes = _axis_order(order, arrays, shape, direct and repeatable)
+    ops, values, loop, is_usual = ufunc_loops.choose(ufunc, values, loop, mask, options)
+    axes = _axis_order(order, arrays, shape, direct and is_usual)
     results: list[Any] = []
     # NumPy would not compute, and so not warn of, what the mask leaves out.
     with contextlib.nullcontext() if mask is None else numpy.errstate(all="ignore"):
         for op, dtype in zip(ops, loop[len(values) :], strict=True):
             layout = axes and layouts.packed(dtype, shape, axes)
             into: Any = target if direct and target is not None else layout
-            cached = recorded if repeatable and shape else None
             results.append(
-                elementwise.compute(
-                    op, values, loop[: len(values)], dtype, shape, device, into, cached
-                )
+                elementwise.compute(op, values, loop[: len(values)], dtype, shape, device, into)
             )
     for place, each in enumerate(outs):
         if each is not None:
@@ -261,7 +164,7 @@ def _axis_order(order: str, arrays: Sequence[Any], shape: Shape, usual: bool) ->
     if len(shape) < 2 or (usual and order == "K"):
         return None
     if order == "K":  # a mask and another output have a say too
-        seen = [layouts.make(BOOL, a.shape, a.strides, 0, 0) for a in map(described, arrays)]
+        seen = [layouts.make(BOOL, a.shape, a.strides, 0, 0) for a in arrays]
         return layouts.iteration_order(len(shape), [layout.broadcast(shape) for layout in seen])
     fortran = order == "F" or (order == "A" and all(a.flags.f_contiguous for a in arrays))
     return list(range(len(shape)))[:: -1 if fortran else 1]

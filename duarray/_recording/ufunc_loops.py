@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from duarray._array.array import described, duarray
+from duarray._array.array import duarray
 from duarray._layout import DType, is_numeric
 from duarray._recording.elementwise import BOOL
 from duarray.backend import DeclinedError, Op
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     ops: tuple[Op, ...]
     values: list[Any]
     loop: Loop
-    repeatable: bool = True  # for the same kinds of operands, and the same exponent
+    is_usual: bool = True  # whether `values` are the caller's arrays, and so order the result
 
 
 def loop_for(ufunc: numpy.ufunc, operands: Sequence[Any], options: Mapping[str, Any]) -> Loop:
@@ -41,7 +41,7 @@ def loop_for(ufunc: numpy.ufunc, operands: Sequence[Any], options: Mapping[str, 
             kinds.append(None if value is None else kind)
             chars += "-"
         else:
-            kind = BOOL if kind is bool else (described(value) if kind is duarray else value).dtype
+            kind = BOOL if kind is bool else value.dtype
             kinds.append(kind)
             chars += kind.char
     dtype, signature = options.get("dtype"), options.get("signature")
@@ -80,14 +80,14 @@ def choose(
     """The ufunc's own rows, unless the value of an operand calls for others."""
     if "signature" not in options and any(map(_is_cast_as_array, values, loop)):
         values = [numpy.array(v, type(v))[()] if type(v) in _WEAK else v for v in values]
-        return choose(ufunc, values, loop, mask, options)._replace(repeatable=False)
+        return choose(ufunc, values, loop, mask, options)._replace(is_usual=False)
     if ufunc is numpy.power:
         return _choose_power(values[0], values[1], loop, mask)
     if ufunc in COMPARISONS:
         for value, dtype in zip(values, loop, strict=False):
             if type(value) is int and dtype.kind in "iu" and not _fits(value, dtype):
                 cells = [numpy.zeros(1, v.dtype) if type(v) is duarray else v for v in values]
-                return Choice((CAST,), [ufunc(*cells).item()], (BOOL, BOOL), repeatable=False)
+                return Choice((CAST,), [ufunc(*cells).item()], (BOOL, BOOL), is_usual=False)
     return Choice(ROWS[ufunc], values, loop)
 
 
@@ -109,7 +109,7 @@ def _choose_power(base: Any, exponent: Any, loop: Loop, mask: Any) -> Choice:
     elif loop[0].kind == "f" and not is_array and (simpler := _exact_powers(loop[0]).get(exponent)):
         return Choice(ROWS[simpler], [base], (loop[0], loop[2]))
     checked = is_array and loop[1].kind == "i"
-    return Choice(ROWS[numpy.power], [base, exponent], loop, repeatable=not checked)
+    return Choice(ROWS[numpy.power], [base, exponent], loop, is_usual=not checked)
 
 
 def _fits(value: int, dtype: DType) -> bool:

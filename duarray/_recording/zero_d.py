@@ -25,6 +25,6 @@ def kept(result: Any, inputs: Sequence[Any]) -> Any:
     """An operator's result, as a 0-d array if it is a scalar that came from a lasting one."""
     if type(result) is duarray or not isinstance(result, numpy.generic):
         return result
-    if not any(type(value) is duarray and hasattr(value, "_stays_array") for value in inputs):
+    if not any(type(value) is duarray and value._stays_array for value in inputs):
         return result
     return lasting(result, operands.common_device(operands.buffers_of(inputs)))

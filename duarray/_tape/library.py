@@ -6,15 +6,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy
-
 from duarray import _events
 from duarray import _layout as layouts
 from duarray._intent import READ, WRITE
-from duarray._layout import Layout, Shape
+from duarray._layout import Layout
 from duarray._memory import sharing, streams
-from duarray._memory.buffer import Buffer, DeviceCopy, evict_one, new_buffer, reserve
+from duarray._memory.buffer import evict_one, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
+from duarray._native.core import Buffer, DeviceCopy, is_host_only
 from duarray._tape import placement, tape
 from duarray.backend import DeclinedError, DeviceArray
 
@@ -31,7 +30,7 @@ def may_offload(device: Device, size: int) -> bool:
     if offload_target(start=False) is not None:
         return True
     placement.choose(device, (), size, size)  # counts the work
-    return placement.target_for(device) is not None
+    return not is_host_only(device)
 
 
 def choose_place(views: Sequence[View], device: Device, size: int, work: int) -> Accelerator | None:
@@ -103,7 +102,7 @@ def call(
                 views, single = run()
         finally:
             for buffer in buffers:
-                if buffer.aliases and sharing.is_shared(buffer):
+                if buffer.is_shared():
                     sharing.distrust_device_copy(buffer)
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
@@ -113,14 +112,7 @@ def call(
 
 
 def _adopt(place: Accelerator, device: Device, array: DeviceArray) -> View:
-    layout = _layout_of(array.dtype.char, array.shape, array.strides, array.offset)
-    buffer = new_buffer(layout.capacity, device)
-    buffer.replace(place, DeviceCopy(place, array.memory, layout.capacity))
-    return View(buffer, layout)
-
-
-@functools.lru_cache(1024)
-def _layout_of(char: str, shape: Shape, strides: Shape, offset: int) -> Layout:
-    dtype = numpy.dtype(char)
-    nbytes = layouts.span(shape, strides, dtype.itemsize, offset)[1]
-    return layouts.make(dtype, shape, strides, offset, nbytes)
+    nbytes = layouts.span(array.shape, array.strides, array.dtype.itemsize, array.offset)[1]
+    buffer = Buffer(nbytes, device)
+    buffer.replace(place, DeviceCopy(place, array.memory, nbytes))
+    return View(buffer, layouts.make(array.dtype, array.shape, array.strides, array.offset, nbytes))

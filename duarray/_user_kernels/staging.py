@@ -10,11 +10,11 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray import _layout as layouts
-from duarray._array.array import duarray, export, promote
+from duarray._array.array import adopt, duarray, export
+from duarray._intent import DEVICE
 from duarray._layout import RawMemory, address_of, is_numeric
-from duarray._memory import sharing
-from duarray._memory.buffer import DEVICE, Buffer
 from duarray._memory.devices import AUTO
+from duarray._native.core import Buffer
 from duarray._tape.library import View
 
 
@@ -68,7 +68,7 @@ class Staged:
         padding = (low - address_of(widest)) % widest.itemsize
         content = numpy.zeros(max(padding + high - low, 1), numpy.uint8)
         content[padding : padding + high - low] = _bytes_between(low, high)
-        buffer, origin = sharing.own(content, AUTO)[0], low - padding
+        buffer, origin = adopt(content, AUTO)._buffer, low - padding
         for member in group:
             real, offset = member.real, address_of(member.real) - origin
             layout = layouts.make(real.dtype, real.shape, real.strides, offset, buffer.nbytes)
@@ -92,7 +92,7 @@ class Staged:
 
 
 def _is_private(array: duarray) -> bool:
-    return bool(array.size) and promote(array) and not sharing.is_shared(array._buffer)
+    return bool(array.size) and array._is_numeric and not array._buffer.is_shared()
 
 
 def _real(array: Any, writeable: bool) -> Any:

@@ -11,7 +11,7 @@ import numpy
 
 from duarray._array.array import current_device, duarray
 from duarray._array.nests import find_arrays
-from duarray._dispatch import modules, ufuncs, wrappers
+from duarray._dispatch import modules, wrappers
 from duarray._recording import operands, zero_d
 
 # With their axes kept these stay deferred, where a scalar would have to wait for the device.
@@ -37,8 +37,8 @@ def giving_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _deferring(reduce: Callable[..., Any]) -> Callable[..., Any]:
     def call(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_managed = type(x) is duarray and x._plain is None
-        if args or not is_managed or not x.ndim or kwargs.keys() & {"keepdims", "out"}:
+        may_wait = type(x) is duarray and not x._is_at_hand
+        if args or not may_wait or not x.ndim or kwargs.keys() & {"keepdims", "out"}:
             return reduce(x, *args, **kwargs)
         axis = kwargs.get("axis")
         if axis is not None and (len(axis) if type(axis) is tuple else 1) < x.ndim:
@@ -59,7 +59,7 @@ class _Ufunc:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._ufunc, name)
-        return giving_arrays(value) if isinstance(value, types.MethodType) else value
+        return giving_arrays(value) if isinstance(value, wrappers.Function) else value
 
     def __reduce__(self) -> Any:
         return self.__qualname__
@@ -74,7 +74,7 @@ def populate(
         if name.startswith("_") and name != "__version__":
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         value = found = own.get(name) or modules.attribute(real, name)
-        if type(found) is ufuncs.Ufunc:
+        if type(found) is wrappers.Ufunc:
             value = _Ufunc(found)
         elif name in own or type(found) is wrappers.Function:
             value = giving_arrays(_deferring(found) if name in REDUCTIONS else found)

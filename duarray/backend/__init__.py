@@ -23,6 +23,7 @@ from duarray.backend._protocol import (
     DeviceInfo,
     DeviceLostError,
     Launch,
+    OpenLaunch,
     Services,
 )
 from duarray.backend._queues import Marker, Queue
@@ -41,6 +42,7 @@ __all__ = [
     "Lookup",
     "Marker",
     "Op",
+    "OpenLaunch",
     "Position",
     "Queue",
     "Reduce",

@@ -170,6 +170,46 @@ class Kernel:
         self.varies.append(axes)
         self.passes.append(passes)
 
+    @property
+    def numbers(self) -> list[int]:
+        """Its extents, offsets, strides and bounds."""
+        found: list[int] = []
+
+        def note(number: int) -> int:
+            found.append(number)
+            return number
+
+        self._parts(note)
+        return found
+
+    def with_numbers(self, numbers: Iterable[int]) -> Kernel:
+        """The same kernel with others in place of its `numbers`."""
+        given = iter(numbers)
+        shape, steps, stores = self._parts(lambda _: next(given))
+        kernel = Kernel(shape, self.outer, self.inner, steps, stores)
+        if self.matrix_factors:
+            left, right = [step for step in steps if type(step) is Load]
+            kernel.matrix_factors = left, right
+        return kernel
+
+    def _parts(
+        self, change: Callable[[int], int]
+    ) -> tuple[tuple[int, ...], tuple[Step, ...], tuple[Store, ...]]:
+        def changed(part: Any) -> Any:
+            if type(part) is Window:
+                bounds = [(axis, change(start), change(stop)) for axis, start, stop in part.bounds]
+                return part._replace(bounds=tuple(bounds))
+            if type(part) not in (Load, Position, Store):
+                return part
+            part = part._replace(offset=change(part.offset), strides=(*map(change, part.strides),))
+            if type(part) is Load and part.lookups:
+                lookups = [Lookup(k.step, change(k.extent), change(k.stride)) for k in part.lookups]
+                return part._replace(lookups=tuple(lookups))
+            return part
+
+        shape = tuple(map(change, self.shape))
+        return shape, tuple(map(changed, self.steps)), tuple(map(changed, self.stores))
+
     def spans_inner(self, store: Store) -> bool:
         return any(store.strides[axis] for axis in self.inner)
 

@@ -280,3 +280,9 @@ ROWS: dict[numpy.ufunc, tuple[Op, ...]] = {
     op.ufunc: tuple(row for row in OPS if row.ufunc is op.ufunc) for op in OPS if op.ufunc
 }
 """Each ufunc's rows, one for each of its outputs."""
+
+
+def op_for(ufunc: numpy.ufunc, dtype: numpy.dtype[Any]) -> Op | None:
+    """The ufunc's one row, if kernels can do its loop over `dtype`."""
+    ops = ROWS.get(ufunc, ())
+    return ops[0] if len(ops) == 1 and ops[0].spelling(dtype) is not None else None

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import abc
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
-from numpy.typing import NDArray
 
+from duarray._errors import BackendUnavailableError as BackendUnavailableError
 from duarray.backend._kernel import Kernel
 from duarray.backend._queues import Queue
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 Launch = Callable[[Sequence[Any], Sequence[Any]], None]
 """Runs a prepared kernel on one allocation for each of its arrays, and on its scalars."""
-
-
-class BackendUnavailableError(RuntimeError):
-    """A backend or device was asked for and cannot be used. The message says why."""
+OpenLaunch = Callable[..., None]
+"""A `Launch` whose third argument is a list of numbers, if `prepare_open` asked for any."""
 
 
 class DeclinedError(Exception):
@@ -83,8 +85,11 @@ class Backend(abc.ABC):
     finds_matrix_factors = False
     """Whether a kernel with `matrix_factors` is quick enough to replace the routine "matmul"."""
 
+    takes_numbers = False
+    """Whether `prepare_open` is to be called in place of `prepare`."""
+
     can_shift = False
-    """Whether it has `shifted`. Several of a kernel's arrays may then lie in one allocation."""
+    """Whether it has `shifted`, which duarray does not need."""
 
     def __init__(self, services: Services) -> None:
         self.services = services
@@ -107,6 +112,15 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def prepare(self, device: int, kernel: Kernel) -> Launch:
         """Make `kernel` ready to run many times, or raise `DeclinedError`."""
+
+    def prepare_open(self, device: int, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
+        """Like `prepare`, for all the sizes and offsets that this code would treat alike.
+
+        The kernel's `numbers` may be stand-ins for integers, which note their arithmetic and their
+        comparisons; `operator.index` pins one to its value. Give, beside the launch, the numbers
+        that it needs, and keep no stand-in. Each launch receives their values for its own sizes.
+        """
+        return self.prepare(device, kernel.with_numbers(map(operator.index, kernel.numbers))), ()
 
     def shifted(self, launch: Launch, shifts: Sequence[int]) -> Launch:
         """`launch` with each array so many bytes, a multiple of 32, into its allocation."""

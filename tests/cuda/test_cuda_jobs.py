@@ -58,4 +58,4 @@ JOBS = [
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: " ".join([job.name, *job.types]))
 def test_it_compiles(job, monkeypatch, tmp_path):
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    assert _compiler.build(source(job), 90, services).startswith(b"\x7fELF")
+    assert _compiler.build(source(job), 90, services()).startswith(b"\x7fELF")

@@ -9,10 +9,9 @@ import duarray
 import programs
 from conftest import running
 from duarray._memory.devices import services
-from duarray._tape import structure
 from duarray_cupy._codegen.source import generate
 from duarray_numpy import SimBackend
-from oracle import run_python
+from oracle import forget_plans, run_python
 from small_workloads import SIZES
 from workloads import WORKLOADS
 
@@ -33,7 +32,7 @@ def sources(monkeypatch, tmp_path):
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(SimBackend, "prepare", spy)
-    monkeypatch.setattr(structure, "_forms", {})
+    forget_plans()
     with running("sim"):
         yield found
 
@@ -41,7 +40,7 @@ def sources(monkeypatch, tmp_path):
 def compile_all(sources):
     assert sources
     for source in sources:
-        assert _compiler.build(source, 90, services).startswith(b"\x7fELF")
+        assert _compiler.build(source, 90, services()).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -67,7 +66,7 @@ import resource, sys
 from duarray._memory.devices import services
 from duarray_cupy import _compiler
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-print(_compiler.build(open(sys.argv[1]).read(), 90, services)[1:4].decode())
+print(_compiler.build(open(sys.argv[1]).read(), 90, services())[1:4].decode())
 """
 
 

@@ -40,8 +40,8 @@ def test_info_gives_the_cause_and_the_remedy(tmp_path, fault):
 def test_programs_run_on_the_host_until_they_name_cuda(tmp_path, fault):
     code = """
         import duarray as np
-        from duarray._tape import placement
-        placement.START_COST = 1
+        from duarray._native.core import the_tape
+        the_tape.start_cost = 1
         x = np.ones(100_000)
         np.prefetch(x)
         print((x + x).sum(), x.sync_state.name)

@@ -27,7 +27,7 @@ def folder(monkeypatch, tmp_path):
 def build(source=SOURCE, architecture=90):
     """Whether this was a compile or a cache hit, and the binary."""
     events = []
-    binary = _compiler.build(source, architecture, services._replace(report=events.append))
+    binary = _compiler.build(source, architecture, services()._replace(report=events.append))
     assert binary.startswith(b"\x7fELF")
     return *events, binary
 
@@ -226,7 +226,7 @@ def test_a_second_process_generates_the_same_source_and_compiles_nothing():
 
         def prepare(self, device, kernel, prepare=SimBackend.prepare):
             source = _source.generate(kernel, resident_threads=132 * 2048).text
-            _compiler.build(source, 90, services._replace(report=print))
+            _compiler.build(source, 90, services()._replace(report=print))
             return prepare(self, device, kernel)
 
         SimBackend.prepare = prepare

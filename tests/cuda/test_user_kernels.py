@@ -336,7 +336,7 @@ def test_fuse_gives_one_named_kernel(backend, decorator, name):
         difference = x - y
         return np.sum(difference * difference, axis=1)
 
-    real = REAL.reshape(4, 12)
+    real = numpy.tile(REAL, 100).reshape(-1, 12)  # enough for the host to plan it
     x = np.array(real)
     with np.profile() as p:
         z = gap(x, 2)

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy
 
 import duarray_cupy
+from duarray_cupy import _launch
 from duarray_cupy._codegen.geometry import BLOCK
-from duarray_cupy._codegen.source import generate
 from duarray_numpy import SimBackend
 
 HERE = Path(__file__).parent
 HEADERS = Path(duarray_cupy.__file__).parent / "include"
 COMPILER = shutil.which("g++") or shutil.which("c++")
 OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC", "-pipe"]
-ENTRY = 'extern "C" void entry(const char* packed) {{ Arguments(packed).pass_to(duarray::{}); }}'
+ENTRY = 'extern "C" void entry(void** places) {{ Arguments(places).pass_to(duarray::{}); }}'
 
 RESIDENT_THREADS = 4 * BLOCK  # a tiny GPU, so that small arrays are split over several blocks
 WORKSPACE_BYTES = 16 << 20
@@ -34,13 +34,16 @@ def why_unavailable():
     return None
 
 
-class CudaOnHost(SimBackend):
-    kind = "cuda_on_host"
+class EmulatedGpu:
+    """What `_launch.py` uses of a `Gpu`."""
 
-    def __init__(self, services, folder):
-        super().__init__(services)
+    stream = 0
+
+    def __init__(self, folder):
+        self.resident_threads = RESIDENT_THREADS
         self._folder, self._libraries = folder, {}
         self._workspace = numpy.zeros(WORKSPACE_BYTES, numpy.uint8)
+        self.workspace = with_pointer(self._workspace)
         blocks = self._build((HERE / "blocks.cpp").read_text(), "-O1", mode=ctypes.RTLD_GLOBAL)
         self._run_grid = blocks.run_grid
         self._run_grid.restype = ctypes.c_bool
@@ -54,20 +57,44 @@ class CudaOnHost(SimBackend):
             self._libraries[text] = ctypes.CDLL(str(path), mode)
         return self._libraries[text]
 
+    def function_or_decline(self, source, name):
+        text = source + ENTRY.format(name)
+        entry = self._build(text, "-I", HEADERS, "-include", HERE / "cuda.h").entry
+        return types.SimpleNamespace(handle=(entry, source))
+
+    def attempt(self, call):
+        call()
+
+    def launch_kernel(self, handle, columns, rows, depth, threads, *rest):
+        """Has the arguments of `cuLaunchKernel`."""
+        (entry, source), (*unused, table, extra) = handle, rest
+        assert (depth, *unused, extra) == (1, 1, 1, 0, self.stream, 0)
+        assert type(columns) is type(rows) is int and columns > 0 and 0 < rows < 1 << 16
+        finished = self._run_grid(entry, ctypes.c_void_p(table), columns, rows, threads)
+        assert finished, f"Threads wait for each other for ever in:\n{source}"
+
+
+def with_pointer(memory):
+    return types.SimpleNamespace(ptr=memory.ctypes.data)
+
+
+class CudaOnHost(SimBackend):
+    kind = "cuda_on_host"
+    takes_numbers = True
+
+    def __init__(self, services, folder):
+        super().__init__(services)
+        self.gpu = EmulatedGpu(folder)
+
     def allocate(self, device, nbytes):
         block = super().allocate(device, nbytes + 2 * ALIGNMENT)
         return block[-block.ctypes.data % ALIGNMENT :][:nbytes]
 
-    def prepare(self, device, kernel):
-        source = generate(kernel, RESIDENT_THREADS)
-        text = source.text + ENTRY.format(source.name)
-        entry = self._build(text, "-I", HEADERS, "-include", HERE / "cuda.h").entry
-        packed, pack = source.parameters.packer(self._workspace.ctypes.data)
+    def prepare_open(self, device, kernel):
+        real, numbers = _launch.prepare(self.gpu, kernel)
 
-        def launch(memories, scalars):
+        def launch(memories, *rest):
             self._devices[device].selected.run()  # copies that were queued come first
-            pack([types.SimpleNamespace(ptr=memory.ctypes.data) for memory in memories], scalars)
-            finished = self._run_grid(entry, packed.raw, *source.grid, BLOCK)
-            assert finished, f"Threads wait for each other for ever in:\n{source.text}"
+            real(list(map(with_pointer, memories)), *rest)
 
-        return launch
+        return launch, numbers

@@ -29,8 +29,8 @@ Fiber fibers[MAX_THREADS], *running;
 ucontext_t scheduler;
 Barrier block, warps[MAX_THREADS / WARP];
 unsigned started;
-void (*kernel)(const char*);
-const char* arguments;
+void (*kernel)(void**);
+void** arguments;
 
 // Two of each: a quick thread may reach the next barrier before a slow one has read this one's.
 unsigned long long offered[2][MAX_THREADS];
@@ -106,9 +106,9 @@ extern "C" unsigned long long exchange_in_warp(unsigned long long value, unsigne
 
 // False if threads were left waiting for each other. A GPU promises no order of blocks, and going
 // backwards shows a kernel that counts on the obvious one.
-extern "C" bool run_grid(void (*entry)(const char*), const char* packed, unsigned columns, unsigned rows, unsigned threads) {
+extern "C" bool run_grid(void (*entry)(void**), void** places, unsigned columns, unsigned rows, unsigned threads) {
     kernel = entry;
-    arguments = packed;
+    arguments = places;
     gridDim = {columns, rows, 1};
     blockDim = {threads, 1, 1};
     for (blockIdx.y = rows; blockIdx.y--;) {

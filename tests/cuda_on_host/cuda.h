@@ -67,16 +67,13 @@ template <class T> void sincos(T angle, T* sine, T* cosine) {
     *cosine = cos(angle);
 }
 
-// Calls a kernel on arguments that lie as in a C struct. Braces read them from left to right.
+// Calls a kernel, given a pointer to each argument. Braces read them from left to right.
 class Arguments {
-    const char* const start;
-    unsigned long offset = 0;
+    void** place;
 
     template <class T> T next() {
         T value;
-        offset += -offset % alignof(T);
-        memcpy(&value, start + offset, sizeof value);
-        offset += sizeof value;
+        memcpy(&value, *place++, sizeof value);
         return value;
     }
 
@@ -85,6 +82,6 @@ class Arguments {
     };
 
 public:
-    explicit Arguments(const char* packed) : start(packed) {}
+    explicit Arguments(void** places) : place(places) {}
     template <class... T> void pass_to(void (*kernel)(T...)) { Call{kernel, next<T>()...}; }
 };

@@ -1,6 +1,7 @@
 """The generated CUDA source gives NumPy's results, as far as a host compiler can show."""
 
 import random
+from collections import Counter
 
 import numpy
 import pytest
@@ -11,10 +12,11 @@ import moving_views
 import programs
 import rows_and_columns
 from cuda_on_host.backend import CudaOnHost, why_unavailable
-from duarray._array.array import current_device
 from duarray._memory import devices
+from duarray._memory.devices import current_device
 from duarray._settings import settings
-from oracle import DTYPES, check
+from duarray_cupy._launch import KernelLaunch
+from oracle import DTYPES, check, forget_plans
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def emulated_device(tmp_path_factory):
     if reason := why_unavailable():
         pytest.skip(reason)
-    backend = CudaOnHost(devices.services, tmp_path_factory.mktemp("kernels"))
+    backend = CudaOnHost(devices.services(), tmp_path_factory.mktemp("kernels"))
     place = devices.Accelerator(backend, 0, backend.devices()[0])
     yield devices._register(place.name, place)
     del devices._devices[place.name]
@@ -33,6 +35,7 @@ def emulated_device(tmp_path_factory):
 def on_emulated_device(emulated_device):
     duarray.synchronize()
     token = current_device.set(emulated_device)
+    forget_plans()  # a test may change how kernels are written
     yield
     current_device.reset(token)
     duarray.synchronize()
@@ -51,10 +54,8 @@ def test_every_cast(dtype):
 
 def test_a_wrong_spelling_is_noticed(monkeypatch):
     monkeypatch.setitem(loops.ROWS[numpy.remainder][0].cuda, "i", "truncated_remainder({0}, {1})")
-    # No other test has this size, so no kernel with the right spelling has been planned for it.
-    operands = [values[:1009] for values in loops.grid(numpy.dtype("int8"))]
     with pytest.raises(AssertionError, match="remainder"):
-        loops.check_every_row(*operands)
+        loops.check_every_row(*loops.grid(numpy.dtype("int8")))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -97,8 +98,8 @@ def test_rows_and_columns_together(place):
 
 
 @pytest.mark.parametrize("shape", [(200_000, 3), (60_000, 40), (2100, 300)], ids=str)
-def test_partial_results_meet_over_several_levels(shape, monkeypatch):
-    monkeypatch.setattr("cuda_on_host.backend.RESIDENT_THREADS", 100 * 256)
+def test_partial_results_meet_over_several_levels(emulated_device, shape, monkeypatch):
+    monkeypatch.setattr(emulated_device.accelerator.backend.gpu, "resident_threads", 100 * 256)
     values = numpy.random.default_rng(0).integers(-99, 99, shape).astype("float32")
     for _ in range(2):  # the first must leave the counters at zero
         check(lambda np: [(x.sum(0), x.argmax(0)) for x in [np.array(values)]])
@@ -110,6 +111,26 @@ def test_a_kernel_waits_for_a_prefetch():
     assert (x + 1).tolist() == list(range(1, 25))
 
 
-@pytest.mark.parametrize("program", moving_views.PLANNED_ONCE)
-def test_shifted_launches(program):
+@pytest.mark.parametrize("program", [*moving_views.PLANNED_ONCE, *moving_views.CHANGING])
+def test_one_launch_takes_the_numbers_of_many_turns(program, monkeypatch):
+    turns, resize = Counter(), KernelLaunch.resize
+    monkeypatch.setattr(KernelLaunch, "resize", lambda *a: turns.update(a[:1]) or resize(*a))
     check(lambda np: program(np, 67))
+    assert max(turns.values()) >= 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_loops_whose_slices_shrink_grow_and_cross(seed):
+    programs.check_program(*programs.generate_loops(random.Random(f"on the host {seed}")))
+
+
+def test_a_reduction_takes_its_grid_from_each_launch():
+    values = numpy.random.default_rng(0).integers(-99, 99, (9000, 12)).astype("float32")
+
+    def program(np):
+        x, seen = np.array(values), []
+        for rows in range(9000, 0, -431):
+            seen += [x[:rows].sum(axis).tolist() for axis in (0, 1, None)]
+        return seen
+
+    check(program)

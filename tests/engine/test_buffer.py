@@ -6,8 +6,7 @@ import pytest
 import duarray as np
 from duarray import SyncState
 from duarray._intent import OVERWRITE, READ, WRITE
-from duarray._memory.buffer import new_buffer
-from duarray._tape import placement
+from duarray._native.core import Buffer, the_tape
 
 UNINITIALIZED, HOST, DEVICE, SYNCED = SyncState
 SIZE = 100_000
@@ -33,7 +32,7 @@ TRACE = [
 
 def test_the_trace_of_states_and_copies(device):
     named = np.Device(device)
-    buffer = new_buffer(64, named)
+    buffer = Buffer(64, named)
     assert (buffer.state, buffer.host, buffer.copy) == (UNINITIALIZED, None, None)
     for side, intent, state, copy in TRACE:
         with np.profile() as p:
@@ -140,7 +139,7 @@ def test_one_cheap_op_does_not_pay_for_an_upload(offloading):
 
 
 def test_repeated_work_moves_once_and_stays(offloading, monkeypatch):
-    monkeypatch.setattr(placement.account, "host_work", 10**9)
+    monkeypatch.setattr(the_tape, "host_work", 10**9)
     x, expected = np.array(REAL), REAL
     with np.profile() as p:
         for _ in range(100):

@@ -32,7 +32,7 @@ def test_an_expression_allocates_only_its_result_on_a_device(device, monkeypatch
     _, (a, b, c, d) = inputs(4)
     backend, sizes = np.Device(device).accelerator.backend, []
     allocate = backend.allocate
-    monkeypatch.setattr(backend, "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
+    monkeypatch.setitem(vars(backend), "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
     result = a * b + c - d
     np.synchronize()
     assert sizes == [result.nbytes]
@@ -122,7 +122,7 @@ def test_a_shift_in_place_stores_its_costly_operand_and_nothing_else(device, mon
     a, x = a.reshape(3, 200, 300), x.reshape(3, 200, 300)
     backend, sizes = np.Device(device).accelerator.backend, []
     allocate = backend.allocate
-    monkeypatch.setattr(backend, "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
+    monkeypatch.setitem(vars(backend), "allocate", lambda i, n: sizes.append(n) or allocate(i, n))
     x[1] = np.roll(np.exp(np.sin(x[1])), (1, 1), (0, 1))
     np.synchronize()
     assert sizes == [x[1].nbytes]

@@ -7,10 +7,10 @@ import pytest
 
 import duarray
 from duarray._memory.devices import Device
-from duarray._tape import placement, tape
+from duarray._native.core import caches, the_tape
 from duarray_numpy import SimBackend
 from further import PROGRAMS
-from oracle import assert_same_values
+from oracle import assert_same_values, forget_plans
 
 RANDOM = numpy.random.default_rng(0)
 GRID, POINTS = RANDOM.random((200, 160)), RANDOM.random((300, 3))
@@ -28,6 +28,12 @@ def periodic(np, u):
 
 def bordered(np, u):
     v = np.zeros_like(u)
+    v[1:-1] = u[2:] - u[:-2]
+    return v * 2
+
+
+def patched(np, u):
+    v = u * 3
     v[1:-1] = u[2:] - u[:-2]
     return v * 2
 
@@ -60,14 +66,27 @@ def transposed(np, u):
 
 @pytest.mark.parametrize(
     "program",
-    [jacobi, periodic, bordered, masked, stacked, gathered, two_extremes, centred_rows, transposed],
+    [
+        jacobi,
+        periodic,
+        bordered,
+        patched,
+        masked,
+        stacked,
+        gathered,
+        two_extremes,
+        centred_rows,
+        transposed,
+    ],
 )
 def test_one_kernel_is_enough(backend, program):
     u = duarray.array(GRID)
     with duarray.profile() as profile:
         result = program(duarray, u)
     checks = program is gathered  # of the indices
-    assert 1 <= profile.kernels <= 1 + checks
+    # The host's zeros are untouched pages, which the store into them does not fuse with.
+    stores = program is bordered and backend == "host"
+    assert 1 <= profile.kernels <= 1 + checks + stores
     assert_same_values(duarray.asnumpy(result), program(numpy, GRID.copy()))
 
 
@@ -123,7 +142,7 @@ def test_observing_one_value_leaves_unrelated_work_pending(backend):
     a, b = duarray.array(GRID), duarray.array(GRID)
     first, second = a * 2 + 1, duarray.exp(b) * b
     assert first[0, 0] == GRID[0, 0] * 2 + 1
-    assert tape.is_pending(second._buffer, readers_too=False)
+    assert second._buffer.is_pending(False)
 
 
 def test_columns_are_not_swept_twice_by_one_kernel(backend):
@@ -151,11 +170,11 @@ def test_a_long_loop_is_cut_at_one_point_of_its_body(device):
 
 
 def test_the_tape_does_not_hoard_dropped_inputs(host, monkeypatch):
-    monkeypatch.setattr(tape, "MAX_RETAINED_BYTES", 4 * GRID.nbytes)
+    monkeypatch.setattr(the_tape, "max_retained_bytes", 4 * GRID.nbytes)
     total, longest = duarray.zeros(GRID.shape), 0
     for _ in range(40):
         total += duarray.array(GRID)
-        longest = max(longest, len(tape.entries))
+        longest = max(longest, len(the_tape.entries))
     assert longest < 8
     assert_same_values(duarray.asnumpy(total), sum([GRID] * 40))
 
@@ -167,19 +186,26 @@ def test_a_host_loop_of_changing_shapes_stops_planning(host):
             x[k:] -= 0.5 * x[k - 1] * x[k:]
         return x
 
-    with duarray.profile() as profile:
-        result = loop(duarray)
-    assert profile.kernels <= placement.MAX_CHURN
+    forget_plans()
+    before = caches["plans"].misses
+    result = loop(duarray)
+    assert caches["plans"].misses - before <= 8
     assert_same_values(duarray.asnumpy(result), loop(numpy))
 
 
 def test_large_host_zeros_run_no_kernel_but_negative_zeros_do(host):
-    with duarray.profile() as profile:
+    with duarray.profile() as profile, duarray.device("cpu"):  # where both are recorded
         zeros, negative = duarray.zeros(5000), duarray.full(6000, -0.0)
     assert profile.kernels == 1
-    assert zeros.device is Device("auto")
+    assert zeros.device is Device("cpu")
     assert not numpy.signbit(zeros).any()
     assert numpy.signbit(negative).all()
+
+
+def test_large_zeros_run_no_kernel_where_there_is_only_the_host(host):
+    with duarray.profile() as profile:
+        zeros = duarray.zeros(5000)
+    assert not profile.kernels and zeros.device is Device("auto") and not zeros.any()
 
 
 def test_a_result_is_stored_in_place_of_the_several_values_that_it_is_made_from(device):

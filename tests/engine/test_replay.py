@@ -76,7 +76,7 @@ def test_a_prefetched_arrays_pages_go_back_off_the_main_thread(offloading, monke
     monkeypatch.setattr(reaper, "MIN_BYTES", 1)
     x = duarray.array(numpy.ones(50_000))
     duarray.prefetch(x)
-    assert (x._buffer._watch is not None) == (sys.platform == "linux")
+    assert (x._buffer.watch is not None) == (sys.platform == "linux")
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -7,7 +7,6 @@ import numpy
 import pytest
 
 import duarray
-from duarray._memory import sharing
 from oracle import check
 
 
@@ -28,7 +27,7 @@ EXPORTS = {
 
 
 def is_shared(array):
-    return sharing.is_shared(array._buffer)
+    return array._buffer.is_shared()
 
 
 @pytest.mark.parametrize("size", [6, 40])

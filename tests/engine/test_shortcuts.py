@@ -1,5 +1,6 @@
-"""A statement that takes a shortcut, or runs unfused, does what the general path would."""
+"""A statement that the core repeats, or runs unfused, does what the general path would."""
 
+import contextlib
 import warnings
 
 import numpy
@@ -8,9 +9,8 @@ import pytest
 import duarray
 from duarray import SyncState
 from duarray._memory import devices
-from duarray._planner import postpone
-from duarray._tape import placement, tape
-from oracle import check
+from duarray._native.core import the_tape as tape
+from oracle import check, forget_plans
 
 VALUES = numpy.random.default_rng(0).integers(-9, 9, (12, 10)) * 1.0
 
@@ -106,17 +106,17 @@ def test_small_ops_between_large_ones_stay_with_device_data(offloading):
     x = duarray.array(numpy.ones((50, 4)))
     duarray.prefetch(x)
     weights = x.sum(axis=0)
-    for _ in range(3 * placement.PATIENCE):
+    for _ in range(200):
         weights = 0.5 * weights + 0.5 * x.sum(axis=0)
     assert weights.sync_state is SyncState.DEVICE
-    for _ in range(3 * placement.PATIENCE):
+    for _ in range(200):
         weights = 0.5 * weights + 25
     assert weights.sync_state is SyncState.HOST
     assert weights.tolist() == [50.0] * 4
 
 
 def test_a_device_starts_on_a_stencil_loop_before_the_tape_is_full(device, monkeypatch):
-    monkeypatch.setattr(postpone, "LONG_PASS", 16)
+    monkeypatch.setattr(tape, "long_pass", 16)
     u, v = duarray.array(VALUES[:11]), duarray.array(VALUES[1:])
     duarray.synchronize()
     for _ in range(8):
@@ -140,58 +140,63 @@ def observing_loop(np, turns):
     return x, counts, seen
 
 
-def test_a_host_loop_of_short_flushes_stops_fusing(host, monkeypatch):
-    backend, launches = devices.host_backend(), []
+@pytest.fixture
+def launches(host, monkeypatch):
+    backend, seen = devices.host_backend(), []
     prepare = backend.prepare
 
     def counting(device, kernel):
         launch = prepare(device, kernel)
-        return lambda *args: launches.append(launch(*args))
+        return lambda *args: seen.append(launch(*args))
 
-    monkeypatch.setattr(backend, "prepare", counting)
-    monkeypatch.setattr("duarray._tape.structure._forms", {})
-    monkeypatch.setattr(placement, "UNFUSED_OPS", 10**9)
-    check(lambda np: observing_loop(np, 40))
-    assert placement.account.unfused_ops
-    unfused = len(launches)
-    with duarray.profile() as profile:  # which shows the work as it would fuse
-        observing_loop(duarray, 40)
-    assert unfused < profile.kernels
+    monkeypatch.setitem(vars(backend), "prepare", counting)
+    forget_plans()
+    yield seen
+    forget_plans()
 
 
-def test_a_host_loop_whose_shapes_change_stops_fusing(host, monkeypatch):
-    def eliminate(np):
-        lu = np.array(numpy.random.default_rng(0).random((15, 15)) + 15 * numpy.eye(15))
-        for k in range(12):
-            lu[k + 1 :, k] /= lu[k, k]
-            lu[k + 1 :, k + 1 :] -= np.outer(lu[k + 1 :, k], lu[k, k + 1 :])
-        return lu
-
-    monkeypatch.setattr(placement, "MAX_CHURN", 8)
-    monkeypatch.setattr(placement, "SAMPLED_KERNELS", 10**9)
-    check(eliminate)
-    assert placement.account.unfused_ops
+@pytest.mark.parametrize("is_profiled", [False, True])
+def test_host_work_too_short_for_a_launch_runs_unfused(launches, monkeypatch, is_profiled):
+    monkeypatch.setattr(tape, "kernel_cost", 10**6)
+    with duarray.profile() if is_profiled else contextlib.nullcontext():
+        check(lambda np: observing_loop(np, 40))
+    assert not launches
 
 
-def test_fusion_resumes_for_large_work_and_for_device_data(offloading):
-    for x, is_sent in (numpy.ones(100_000), False), (VALUES, True):
-        x = duarray.array(x)
-        if is_sent:
-            duarray.prefetch(x)
+def test_a_profile_says_what_ran_unfused(launches, monkeypatch):
+    monkeypatch.setattr(tape, "kernel_cost", 10**6)
+    x = duarray.array(VALUES)
+    with duarray.profile() as profile:
+        x = x * 2 + 1
+    assert "multiply_add (unfused) over (12, 10) on cpu" in str(profile)
+
+
+def test_a_structure_is_planned_once_its_work_has_paid_for_that(launches, monkeypatch):
+    monkeypatch.setattr(tape, "plan_cost", 1000)
+    x, counts = duarray.array(numpy.ones(400)), []
+    for _ in range(4):
+        x = x * 2 + 1
         duarray.synchronize()
-        placement.account.unfused_ops, tape.limit[0] = 1000, 1
-        y = x * 2 + 1
-        assert len(tape.entries) == 2
-        assert y.sum() == (2 * duarray.asnumpy(x) + 1).sum()
+        counts.append(len(launches))
+    assert counts == [0, 0, 1, 2]
 
 
-def test_an_unfused_op_that_raises_leaves_earlier_work_alone(host):
+def test_a_loop_that_runs_unfused_leaves_other_work_fused(launches):
+    x, y = duarray.array(numpy.ones(16)), duarray.array(numpy.ones(5000))
+    for _ in range(300):
+        (x * 2 + 1)[0]
+    assert not launches
+    assert (y * 2 + 1)[0] == 3
+    assert len(launches) == 1
+
+
+def test_an_unfused_op_that_raises_leaves_earlier_work_alone(host, monkeypatch):
+    monkeypatch.setattr(tape, "kernel_cost", 10**6)
     x, y = duarray.array(VALUES), duarray.array(VALUES)
     y += 1
-    placement.account.unfused_ops, tape.limit[0] = 1000, 1
     x += 1
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
-        x / 0
+        (1 / (x * 0)).tolist()
     assert x.tolist() == y.tolist() == (VALUES + 1).tolist()
 
 
@@ -225,3 +230,12 @@ def test_a_repeated_store_rounds_a_long_integer_once(mode):
         return results
 
     check(program)
+
+
+def test_a_function_of_a_short_result_does_not_cut_long_work_short(launches, monkeypatch):
+    monkeypatch.setattr(tape, "function_size", 1000)
+    x = duarray.array(numpy.ones((100, 50)))
+    squares = x * x
+    sums = squares.sum(axis=1).astype(float, copy=False)
+    assert not launches
+    assert sums[0] == 50

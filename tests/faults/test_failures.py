@@ -10,10 +10,9 @@ import duarray
 import programs
 from conftest import accelerator_in_use, running
 from duarray._memory import devices
-from duarray._tape import structure
 from duarray.backend import DeclinedError
 from duarray_numpy import NumpyBackend
-from oracle import assert_same_values, check
+from oracle import assert_same_values, check, forget_plans
 
 pytestmark = pytest.mark.usefixtures("memory_cap")
 
@@ -41,12 +40,15 @@ def fail_once(monkeypatch, backend, countdown, error):
             if next(countdown) == 0:
                 raise error
             result = function(*args)
+            if gives_launch and backend.takes_numbers:
+                return failing(result[0]), result[1]
             return failing(result) if gives_launch else result
 
         return call
 
-    for name in ("allocate", "upload", "download", "prepare"):
-        monkeypatch.setattr(backend, name, failing(getattr(backend, name), name == "prepare"))
+    prepare = "prepare_open" if backend.takes_numbers else "prepare"
+    for name in ("allocate", "upload", "download", prepare):
+        monkeypatch.setitem(vars(backend), name, failing(getattr(backend, name), name == prepare))
 
 
 @pytest.mark.parametrize("error", [InjectedError, MemoryError])
@@ -56,7 +58,7 @@ def test_a_failure_at_each_step_in_turn(backend, monkeypatch, error):
         x, y = updates(duarray, duarray.array(START), duarray.array(START[::-1]))
         place, countdown = x.device.accelerator, itertools.count(-nth)
         with monkeypatch.context() as patch:
-            patch.setattr(structure, "_forms", {})
+            forget_plans()
             target = place.backend if place else devices.host_backend()
             fail_once(patch, target, countdown, error)
             for got, expected in zip((x, y), want, strict=True):
@@ -77,8 +79,9 @@ def test_a_declined_kernel_runs_on_the_host_and_is_counted(offloading, monkeypat
     x, y = duarray.array(START), duarray.array(START)
     duarray.prefetch(x)
     duarray.prefetch(y)
-    monkeypatch.setattr(structure, "_forms", {})
-    monkeypatch.setattr(devices.offload_target(start=True).backend, "prepare", decline)
+    forget_plans()
+    for name in ("prepare", "prepare_open"):
+        monkeypatch.setitem(vars(devices.offload_target(start=True).backend), name, decline)
     with duarray.profile() as profile:
         x, y = updates(duarray, x, y)
     assert profile.fallbacks["kernel"]
@@ -107,7 +110,7 @@ def test_work_that_can_never_run_blocks_nothing_once_it_is_dropped(host, monkeyp
             raise MemoryError
         return prepare(self, device, kernel)
 
-    monkeypatch.setattr(structure, "_forms", {})
+    forget_plans()
     monkeypatch.setattr(NumpyBackend, "prepare", refuse_large)
     x = duarray.array(START)
     x += 1
@@ -139,7 +142,7 @@ def test_a_working_set_of_four_times_the_limit(limited, monkeypatch):
         most.append(limited.used + nbytes)
         return allocate(device, nbytes)
 
-    monkeypatch.setattr(limited.backend, "allocate", watched)
+    monkeypatch.setitem(vars(limited.backend), "allocate", watched)
 
     def program(np):
         arrays = [np.array(START + n) for n in range(16)]
@@ -164,7 +167,7 @@ def test_other_programs_hold_most_of_the_card(limited, monkeypatch):
             raise MemoryError
         return allocate(device, nbytes)
 
-    monkeypatch.setattr(limited.backend, "allocate", crowded)
+    monkeypatch.setitem(vars(limited.backend), "allocate", crowded)
 
     def program(np):
         arrays = [np.array(START + n) for n in range(12)]

@@ -8,8 +8,8 @@ import numpy
 import pytest
 
 import duarray
-from duarray import _events, _layout
-from duarray._tape import record, structure, tape
+from duarray import _events
+from duarray._native import core
 from duarray._user_kernels import fusing
 from oracle import check, error_of, refused
 
@@ -21,7 +21,7 @@ def test_a_chain_of_a_million_ops(host):
     for _ in range(1000):
         for _ in range(1000):
             x = x + 1
-        longest = max(longest, len(tape.entries))
+        longest = max(longest, len(core.the_tape.entries))
     assert x.tolist() == [10**6] * 8
     assert 0 < longest < 256
 
@@ -101,14 +101,15 @@ def test_heavily_shared_neighbours(backend):
     check(program)
 
 
-def test_the_caches_of_plans_signatures_and_layouts_are_bounded(device, monkeypatch):
-    for module, limit in ((_layout, "MAX_INTERNED"), (record, "MAX_SIGNATURES")):
-        monkeypatch.setattr(module, limit, 50)
-    monkeypatch.setattr(structure, "MAX_CACHED_ENTRIES", 50)
+def test_every_cache_is_bounded(device, monkeypatch):
+    duarray.synchronize()
+    for cache in core.caches.values():
+        cache.clear()
+        monkeypatch.setattr(cache, "capacity", 50)
     x = duarray.arange(400)
     for n in range(10, 200):
         assert (x[:n] * 2).sum() == n * (n - 1)
-    assert max(map(len, (_layout._interned, record._signatures, structure._forms))) <= 50
+    assert max(map(len, core.caches.values())) <= 50
 
 
 def test_only_the_latest_fused_functions_keep_their_names(monkeypatch):

@@ -1,7 +1,6 @@
 """Other libraries give for our arrays what they give for NumPy's."""
 
 import functools
-import sys
 
 import numpy
 import pytest
@@ -69,9 +68,8 @@ def test_a_call_that_cannot_work_raises_and_has_a_remedy(name, mode):
     assert name in (ROOT / "docs" / "libraries.md").read_text("utf-8")
     with running(mode):
         assert_same(call(Data(duarray), numpy.asarray), call(Data(numpy), numpy.asarray), RTOL)
-        if name != "frombytes" or sys.version_info < (3, 12):
-            with pytest.raises(TypeError):
-                call(Data(duarray), lambda x: x)
+        with pytest.raises(TypeError):
+            call(Data(duarray), lambda x: x)
 
 
 def test_again_as_small_arrays():

@@ -58,7 +58,7 @@ x.setfield(0, "u2")
 x = x.copy(); x.shape = -1, 2
 x.shape = -1
 x = x.copy(); x.dtype = "u4"
-x = x.copy(); x.resize(5, 7); x[4, 6] = 1
+x = x.copy(); x.resize(5, 7, refcheck=False); x[4, 6] = 1
 x = x.copy("F"); x.resize(x.shape[::-1]); x = x, x.flags.owndata
 x.__setstate__(numpy.arange(20).__reduce__()[2])
 x.flags.aligned = False; x += 1; x = x, x.flags.aligned

@@ -77,11 +77,15 @@ def test_interp(device):
     check(lambda np: np.interp(np.array(x), xp, whole_numbers(50, "D")), rtol=1e-15)
 
 
+def of_uint64(np, x):
+    return np.bincount(abs(x[0]).astype("L"))
+
+
 PROGRAMS = [
     refused(TypeError, lambda np, x: np.bincount(x[0])),
     refused(ValueError, lambda np, x: np.bincount(x[0].astype("i"))),
     refused(ValueError, lambda np, x: np.bincount(abs(x).astype("i"))),
-    lambda np, x: np.bincount(abs(x[0]).astype("L")),
+    refused(TypeError, of_uint64) if numpy.__version__ == "2.2.0" else of_uint64,
     refused(ValueError, lambda np, x: np.bincount(x[0] > 0, minlength=-1)),
     refused(TypeError, lambda np, x: np.bincount(x[0] > 0, minlength=2.0)),
     refused(ValueError, lambda np, x: np.bincount(x[0] > 0, x[1, 1:])),

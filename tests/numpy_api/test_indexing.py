@@ -380,4 +380,4 @@ def test_the_kernels_compile():
         dtypes = (numpy.dtype(loop),) * 3
         jobs.append(scatter.updating_job(ROWS[numpy.add][0], numpy.dtype(cell), dtypes))
     for job in jobs:
-        assert _compiler.build(handwritten.source(job), 90, services).startswith(b"\x7fELF")
+        assert _compiler.build(handwritten.source(job), 90, services()).startswith(b"\x7fELF")

@@ -11,14 +11,13 @@ from hypothesis.extra.numpy import arrays
 import duarray
 import loops
 from conftest import running, why_no_gpu
-from duarray._dispatch.ufuncs import ours
+from duarray._dispatch import wrappers
 from duarray._memory.devices import services
 from duarray._settings import settings as duarray_settings
-from duarray._tape import structure
 from duarray.backend._ops import OPS, ROWS
 from duarray_cupy._codegen.source import generate
 from duarray_numpy import SimBackend
-from oracle import DTYPES, check, may_raise
+from oracle import DTYPES, check, forget_plans, may_raise
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
@@ -71,7 +70,7 @@ def test_drawn_values(strict, dtype):
 def test_every_ufunc_promotes_or_refuses_as_numpy_does(device, dtype):
     def result_dtypes(np, ufunc, other):
         # The results are dropped unread, so no kernel is made for them.
-        x, function = np.ones(9, dtype), ours(ufunc) if np is duarray else ufunc
+        x, function = np.ones(9, dtype), wrappers.ufunc(ufunc) if np is duarray else ufunc
         y = np.ones(9, other) if isinstance(other, numpy.dtype) else other
         results = function(*[x, y, y][: ufunc.nin])
         return [each.dtype.char for each in (results if ufunc.nout > 1 else [results])]
@@ -130,9 +129,9 @@ def test_every_row_compiles_for_a_gpu(dtype, monkeypatch, tmp_path):
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(SimBackend, "prepare", spy)
-    monkeypatch.setattr(structure, "_forms", {})
+    forget_plans()
     with running("sim"):
         loops.check_every_row(*[values[:64] for values in loops.grid(dtype)])
     assert sources
     for source in sources:
-        assert _compiler.build(source, 90, services).startswith(b"\x7fELF")
+        assert _compiler.build(source, 90, services()).startswith(b"\x7fELF")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import duarray
 from conftest import running
-from duarray._tape import tape
+from duarray._native.core import the_tape as tape
 from matrices import LAYOUTS, operand, tolerance, values
 from oracle import DTYPES, check, error_of, may_raise, refused
 

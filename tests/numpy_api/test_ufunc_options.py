@@ -381,3 +381,11 @@ def test_a_read_only_output_of_the_wrong_dtype_raises_what_numpy_does(backend, l
         return np.add(np.ones(length), 0.5, out=out)
 
     check(program, raises=ValueError)
+
+
+def test_a_complex_number_keeps_an_infinite_part_beside_a_nan(mode):
+    def program(np):
+        with numpy.errstate(all="ignore"):
+            return [np.zeros(n, complex) + complex(numpy.inf, numpy.nan) for n in (3, 30)]
+
+    check(program)

@@ -28,3 +28,13 @@ def test_it_agrees_with_numpy_and_runs_nothing(device, name):
 
 def test_printing_functions_are_no_fallback(device):
     check(lambda np: [show(np.array(VALUES) + 1) for show in (np.array_repr, np.array_str)])
+
+
+def test_a_write_to_a_small_result_of_broadcast_arrays_warns(host):
+    def program(np):
+        spread, _ = np.broadcast_arrays(np.arange(2), np.zeros((2, 2)))
+        with pytest.warns(DeprecationWarning, match="broadcast_arrays"):
+            spread[0, 0] = 5
+        return spread.tolist()
+
+    check(program)

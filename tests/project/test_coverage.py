@@ -5,10 +5,10 @@ import pytest
 from oracle import ROOT, run_python
 
 CONFTEST = """
-import duarray._namespace
-from duarray._dispatch.registry import IMPLEMENTATIONS
-for name in set(IMPLEMENTATIONS) - {"ndarray.conj", "ndarray.conjugate"}:
-    del IMPLEMENTATIONS[name]
+from duarray._dispatch.registry import load_all
+rows = load_all()
+for name in set(rows) - {"ndarray.conj", "ndarray.conjugate"}:
+    del rows[name]
 """
 TEST = """
 import duarray
@@ -18,11 +18,11 @@ def test_{name}():
 
 
 @pytest.mark.parametrize(
-    ("size", "workers", "passes"), [(10**5, 2, True), (3, 0, False)], ids=["large", "small"]
+    ("size", "workers", "passes"), [(10**7, 2, True), (3, 0, False)], ids=["large", "small"]
 )
 def test_a_run_fails_unless_large_arrays_reach_every_row(tmp_path, size, workers, passes):
     (tmp_path / "conftest.py").write_text(CONFTEST)
-    (tmp_path / "test_first.py").write_text(TEST.format(name="conj", size=10**5))
+    (tmp_path / "test_first.py").write_text(TEST.format(name="conj", size=10**7))
     (tmp_path / "test_second.py").write_text(TEST.format(name="conjugate", size=size))
     options = ("-p", "every_implementation", "-n", workers, "--rootdir", tmp_path, tmp_path)
     done = run_python(

@@ -135,10 +135,63 @@ def test_a_bad_file_gets_one_line(demo, host, tmp_path, arguments, message):
 def test_make_hands_over_the_path_as_it_is():
     path = '-my "best" $(shell echo x) `day` $HOME\'s #1; 50%.png'
     command = ["make", "demo", "VENV=", f"PYTHON={sys.executable}", f"PICTURE={path}"]
+    command.append("PREPARE=@:")  # other tests are using the core, so it must not be rebuilt
     environment = os.environ | {"DUARRAY_BACKEND": "numpy", "MAKEFLAGS": ""}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode
     assert done.stderr.splitlines()[0] == f"Cannot read {path!r}: No such file or directory."
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A checkout whose core is not built."""
+    built = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
+    for name in ("duarray", "backends"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=built)
+    for name in ("LICENSE", "README.md", "pyproject.toml", "setup.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    return tmp_path
+
+
+def python_in(folder, *arguments, **variables):
+    command, environment = [sys.executable, *arguments], os.environ | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_importing_a_clone_that_is_not_built_names_the_command(clone):
+    error = python_in(clone, "-c", "import duarray").stderr
+    assert error.count("Traceback") == 1
+    assert "python setup.py build_ext --inplace" in error.splitlines()[-1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="setuptools has its own message for MSVC")
+def test_a_missing_compiler_gets_one_line(clone):
+    done = python_in(clone, "setup.py", "--quiet", "build_ext", "--inplace", CC="absent-compiler")
+    assert done.returncode
+    assert done.stderr.splitlines()[-1].startswith("duarray needs a C compiler: install gcc")
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a shell script")
+def test_the_core_is_rebuilt_when_its_source_changes_and_not_otherwise(clone):
+    pytest.importorskip("Cython")
+    folder, compiler = clone / "duarray" / "_native", clone / "compiler"
+    (folder / "core.pyx").write_text("")
+    compiler.write_text('#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\n: > "$2"\n')
+    compiler.chmod(0o755)
+
+    def compiles():
+        variables = {"CC": str(compiler), "LDSHARED": str(compiler)}
+        done = python_in(clone, "setup.py", "--quiet", "build_ext", "--inplace", **variables)
+        assert not done.returncode, done.stderr
+        return "Compiling" in done.stdout
+
+    assert compiles()
+    (folder / "core.pyi").write_text("")
+    assert not compiles()
+    with (folder / "array.pxi").open("a") as source:
+        source.write("\n")
+    assert compiles()
 
 
 @pytest.mark.parametrize(

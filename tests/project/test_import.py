@@ -60,3 +60,28 @@ def test_threads_may_all_make_the_first_use():
         print(sum(ThreadPoolExecutor(9).map(lambda use: (use() + 0).sum(), uses)))
     """
     assert run_python(code).stdout == "24.0\n"
+
+
+def test_small_work_loads_neither_the_planner_nor_any_function():
+    code = """
+        import sys, duarray as np
+        x = np.random.default_rng(0).random((30, 30))
+        print(np.linalg.norm(np.sort(x @ x)[1:] - x.mean(axis=0)) > 0, *sys.modules)
+    """
+    result, *loaded = run_python(code).stdout.split()
+    assert result == "True"
+    assert not {"duarray._planner", "duarray._dispatch.registry", "duarray.backend"} & set(loaded)
+
+
+def test_long_work_does_not_import_cupy_where_there_is_no_driver():
+    code = """
+        import sys, duarray as np, duarray_cupy
+        duarray_cupy.has_driver = lambda: False
+        x = np.ones(1_000_000)
+        for _ in range(600):
+            x += 1
+            np.synchronize()
+        from duarray._native.core import the_tape
+        print(x[0], the_tape.may_start, "cupy" in sys.modules)
+    """
+    assert run_python(code).stdout == "601.0 False False\n"

@@ -29,8 +29,10 @@ def describe(path, value, inherited=()):
     yield path
     if isinstance(value, type):
         special = ("__new__", "__init__", "__call__") * (not issubclass(value, (enum.Enum, tuple)))
-        for name, member in vars(value).items():
+        for name in list(vars(value)):
             if (name in special or not name.startswith("_")) and name not in inherited:
+                getattr(value, name, None)  # the array type loads some members on first use
+                member = vars(value)[name]
                 yield from describe(f"{path}.{name}", getattr(member, "__func__", member))
         if hasattr(value, "_fields"):
             yield f"{path}{value._fields}"

@@ -14,7 +14,7 @@ missing = []
 
 def _registry():
     # Not imported at the top: conftest.py must set its variables before duarray reads them.
-    import duarray._namespace  # noqa: F401 - it fills the registry
+    import duarray._namespace  # noqa: F401 - it completes the array type
     from duarray._dispatch import registry
 
     return registry
@@ -41,7 +41,7 @@ class Watched:
 
 
 def pytest_sessionstart():
-    rows = _registry().IMPLEMENTATIONS
+    rows = _registry().load_all()
     rows.update({name: Watched(name, row) for name, row in rows.items()})
 
 

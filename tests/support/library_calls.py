@@ -406,6 +406,7 @@ PILLOW = {
     "fromarray of a mask": lambda d: Image.fromarray(d.square > 0),
     "array of an image": lambda d: d.np.array(Image.fromarray(d.rgb).rotate(90)) // 2,
     "save": lambda d: through_a_file(lambda f: Image.fromarray(d.rgb).save(f, "png"), Image.open),
+    "frombytes": lambda d: Image.frombytes("RGB", (16, 12), d.rgb),
     "putdata": lambda d: filled(Image.new("F", (8, 6)), lambda image: image.putdata(d.y)),
     "point": lambda d: Image.fromarray(d.rgb[..., 0]).point(255 - d.np.arange(256)),
 }
@@ -429,5 +430,4 @@ CALLS = {
 NEED_A_REAL_ARRAY = {
     "read_direct": lambda d, given: stored(d.y, lambda s: (s.read_direct(given(d.t)), d.t)),
     "write_direct": lambda d, given: stored(d.y, lambda s: (s.write_direct(given(d.t)), s[...])),
-    "frombytes": lambda d, given: Image.frombytes("RGB", (16, 12), given(d.rgb)),
 }

@@ -6,7 +6,7 @@ import itertools
 import numpy
 
 import duarray
-from duarray._dispatch.ufuncs import ours
+from duarray._dispatch import wrappers
 from duarray.backend._ops import OPS, ROWS
 from oracle import DTYPES, check
 
@@ -126,7 +126,9 @@ def check_every_row(*operands):
     complaints = []
     with numpy.errstate(all="ignore"):
         with duarray.profile() as profile:
-            results = [ours(ufunc)(*[arrays[id(x)] for x in reals]) for ufunc, reals in calls]
+            results = [
+                wrappers.ufunc(ufunc)(*[arrays[id(x)] for x in reals]) for ufunc, reals in calls
+            ]
         assert not profile.fallbacks
         for (ufunc, reals), result in zip(calls, results, strict=True):
             outputs = zip(ROWS[ufunc], _as_tuple(result), _as_tuple(ufunc(*reals)), strict=True)

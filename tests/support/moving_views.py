@@ -11,8 +11,8 @@ def start(np, shape, dtype="f8"):
     return np.array(numpy.random.default_rng(0).integers(0, 9, shape).astype(dtype))
 
 
-def each_iteration(np):
-    for t in range(ITERATIONS):
+def each_iteration(np, count=ITERATIONS):
+    for t in range(count):
         yield t
         if np is duarray:
             np.synchronize()
@@ -69,5 +69,28 @@ def gathers(np, width):
     return x
 
 
+def elimination(np, size):
+    a = start(np, (size, size), "i8")
+    for k in each_iteration(np, size - 1):
+        a[k + 1 :, k:] -= a[k + 1 :, k, None] * a[k, k:]
+    return a
+
+
+def layers(np, size):
+    x = start(np, (20, 24, size))
+    for k in each_iteration(np, size - 1):
+        x[:, :, k + 1] += x[:, :, k] * 0.5
+    return x
+
+
+def growing_cache(np, size):
+    cache, query = start(np, (size, 48)), start(np, 48)
+    for t in each_iteration(np, size):
+        query = (cache[: t + 1] * query).sum(axis=0) % 7 + 1
+        cache[t] = query
+    return cache
+
+
 PLANNED_ONCE = [history, marching, by_columns, shuffled_batches, overlapping]
-ALL = [*PLANNED_ONCE, products, gathers]
+CHANGING = [elimination, layers, growing_cache]
+ALL = [*PLANNED_ONCE, *CHANGING, products, gathers]

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy
 
 import duarray
+from duarray._native import core
 
 ROOT = Path(__file__).parents[2]
 DTYPES = [numpy.dtype(char) for char in "?bBhHiIlLefdFD"]
@@ -147,3 +148,10 @@ def run_python(code=None, *args, check=True, **variables):
     )
     assert not check or done.returncode == 0, f"status {done.returncode}: {done.stderr}"
     return done
+
+
+def forget_plans():
+    """So that the next flush plans and prepares its kernels, with whatever has been patched."""
+    for name in ("plans", "kernels", "launches"):
+        if name in core.caches:
+            core.caches[name].clear()

@@ -12,15 +12,16 @@ import numpy
 import duarray
 from duarray._functions.indexing import gather
 from duarray._functions.linalg import strategies
-from duarray._planner import postpone, schedule
+from duarray._native.core import the_tape
+from duarray._planner import schedule
 from duarray_numpy import _rewriting, _tiling
 from oracle import assert_same_outcome, outcome
 
 DTYPES = ["int64", "int64", "float64", "float64", "int32", "float32", "uint8", "float16", "bool"]
 EXTENTS = [1, 2, 3, 3, 4, 5, 6, 8, 12, 17]
 MAX_SIZE = 6000
-# Small arrays then meet every tile edge, and an in-place race shows on the host too.
 FOLDS = "sum", "max"
+# Small arrays then meet every tile edge, and an in-place race shows on the host too.
 TINY_THRESHOLDS = [
     (_tiling, "TILE_BYTES", 256),
     (_tiling, "LARGE_TILE_BYTES", 256),
@@ -30,10 +31,16 @@ TINY_THRESHOLDS = [
     (_rewriting, "MIN_UNROLLED_SIZE", 4),
     (schedule, "TINY", 16),
     (schedule, "MIN_ROWS", 10),
-    (postpone, "LONG_PASS", 16),
+    (the_tape, "long_pass", 16),
     (strategies, "MIN_FUSED_ON_HOST", 16),
     (gather, "LONG_INDEX", 8),
 ]
+# How the host runs a batch: as its costs say, always as kernels, or entry by entry where it can.
+HOST_PATHS = {
+    "mixed": [],
+    "planned": [(the_tape, "kernel_cost", 0), (the_tape, "plan_cost", 0)],
+    "direct": [(the_tape, "kernel_cost", math.inf)],
+}
 
 
 def data(seed, shape, dtype):
@@ -43,8 +50,22 @@ def data(seed, shape, dtype):
     return numpy.asarray(values / 7 - 3 if "float" in dtype else values).astype(dtype)
 
 
+def alias(x):
+    return numpy.asarray(x)
+
+
+def window(extent, length, start, step):
+    """A slice of `length` elements, whose lowest is `start` wrapped to where they fit."""
+    reach = abs(step) * max(length - 1, 0)
+    low = start % (extent - reach)
+    if step > 0 or not length:
+        return slice(low, low + reach + bool(length), abs(step))
+    return slice(low + reach, low - 1 if low else None, step)
+
+
 def _namespace(np):
-    return {"np": np, "numpy": numpy, "data": data, "seen": [], "sync": lambda: None, "send": id}
+    helpers = {"data": data, "window": window, "sync": lambda: None, "send": id}
+    return {"np": np, "numpy": numpy, "alias": alias, "seen": [], **helpers}
 
 
 class Writer:
@@ -230,7 +251,7 @@ class Writer:
             f"np.add({source}, {self.fitting(place.shape)}, out={target})",
             f"np.add({source}, 1, out={target}, where={target} > 2)",
             f"{target}[{target} > {self.number()}] = 1",
-            f"numpy.asarray({target})[...] = 4",
+            f"alias({target})[...] = 4",
             f"{target}[{tuple(random.randrange(n or 1) for n in place.shape)}] = 5",
         ]
         self.emit(random.choice(options))
@@ -256,6 +277,49 @@ class Writer:
         body += random.choice([[], [], [f"seen.append({part()}.max() + 0)"]])
         self.emit(f"for t in range({count}): {'; '.join(body)}")
 
+    def drift(self):
+        """A loop over windows of one array, which shrink, grow and move past each other."""
+        random, name = self.random, self.name()
+        shape = self.scope[name].shape
+        if math.prod(shape) < 8:
+            return
+        steps = [random.choice([[1], [1], [1, 1, -1], [1, 2, -1, -2]]) for _ in shape]
+        lengths = []
+        for extent, choices in zip(shape, steps, strict=True):
+            most = -(-extent // max(choices))
+            options = [
+                f"{most} - t",
+                "t",
+                f"abs(t - {most // 2})",
+                "t // 2",
+                f"{most // 2} - t // 3",
+            ]
+            options += [most, most // 2, most // 3, most // 4 + 1]
+            lengths.append(f"({random.choice(options)}) % {most + 1}")
+
+        def part(thin=False):
+            items = []
+            for extent, length, choices in zip(shape, lengths, steps, strict=True):
+                starts = ["t", "t + 1", "-t", "-1 - t", "2 * t", "t // 2", 0, 1, -1, extent // 3]
+                length = 1 if thin and random.random() < 0.5 else length
+                start, step = random.choice(starts), random.choice(choices)
+                items.append(f"window({extent}, {length}, {start}, {step})")
+            return f"{name}[{', '.join(items)}]"
+
+        def statement():
+            values = [f"{part()} + 1", f"{part()} - {part(thin=True)}", f"{part()} // 3"]
+            values += [f"{part(thin=True)} * {part(thin=True)} + 0", "t", "held + 1", "held"]
+            values += [f"({part()} > 5).sum(axis=-1, keepdims=True).astype({name}.dtype)"]
+            options = [f"{part()} {symbol} {random.choice(values)}" for symbol in ["=", "=", "-="]]
+            options += [f"{part()} += {part()}", f"seen.append({part()} + 1)"]
+            return random.choice([*options, f"held = {part()} + {part(thin=True)}"])
+
+        body = [statement() for _ in range(random.randint(1, 3))]
+        if any("held" in line for line in body):
+            body.insert(0, f"held = {part()} * 3")
+        body += random.choice([["sync()"]] * 4 + [[], [f"seen.append({name}.max() + 0)"]])
+        self.emit(f"for t in range({min(max(shape) + 2, 24)}): {'; '.join(body)}")
+
     def observe(self):
         view, random = self.view(self.name()), self.random
         options = [f"seen.append({view}.tolist())", f"seen.append({view}.copy())"]
@@ -264,8 +328,8 @@ class Writer:
         self.emit(random.choice(options))
 
     def alias(self):
-        module = self.random.choice(["numpy", "np"])
-        self.define(f"{module}.asarray({self.view(self.name())})")
+        function = self.random.choice(["alias", "np.asarray"])
+        self.define(f"{function}({self.view(self.name())})")
 
     def forget(self):
         if len(self.names) > 1:
@@ -294,6 +358,7 @@ def generate(random):
         writer.join: 1,
         writer.store: 9,
         writer.slide: 0.7,
+        writer.drift: 0.3,
         writer.observe: 1.5,
         writer.alias: 0.4,
         writer.forget: 2.5,
@@ -308,6 +373,18 @@ def generate(random):
             list(actions), list(actions.values()), k=random.randint(4, 40)
         ):
             action()
+    return writer.lines, writer.names
+
+
+def generate_loops(random):
+    """A program that is only loops with moving windows, over an array with room for them."""
+    writer = Writer(random)
+    shape = random.choice([(23,), (40,), (64,), (12, 12), (9, 17), (20, 6), (5, 6, 9)])
+    dtype, turned = random.choice(["int64", "int32", "uint8", "float64"]), random.choice(["", ".T"])
+    writer.define(f"np.array(data(0, {shape}, '{dtype}'){turned})")
+    with warnings.catch_warnings(action="ignore"):
+        while len(writer.lines) < 3:
+            writer.drift()
     return writer.lines, writer.names
 
 

@@ -3,6 +3,7 @@
     PYTHONPATH=.:backends:tests python tests/support/soak.py 50000 host sim
 
 Every third program on a device runs under a small memory limit, and size thresholds are tiny.
+Every fourth is only loops, and each plan that is used again is compared with a fresh one.
 """
 
 import argparse
@@ -14,8 +15,11 @@ import sys
 import traceback
 import warnings
 
+import pytest
+
 import conftest
 import programs
+from fresh_plans import checking_every_hit
 
 CHUNK = 25
 
@@ -28,14 +32,19 @@ def run(job):
         setattr(module, name, value)
     reports = []
     for seed in seeds:
-        program = programs.generate(random.Random(seed))
+        generate = programs.generate if seed % 4 else programs.generate_loops
+        program = generate(random.Random(seed))
+        path = random.Random(seed).choice(list(programs.HOST_PATHS.values()))
         for mode in modes:
-            with conftest.running(mode):
+            with conftest.running(mode), pytest.MonkeyPatch.context() as patch:
+                for setting in path:
+                    patch.setattr(*setting)
                 place = conftest.accelerator_in_use()
                 if place is not None:
                     place.limit = None if seed % 3 else 64 << seed % 11
                 try:
-                    programs.check_program(*program)
+                    with checking_every_hit():
+                        programs.check_program(*program)
                 except Exception:
                     reports.append(f"Seed {seed}, {mode}:\n{traceback.format_exc(-3)}")
     return len(seeds), reports

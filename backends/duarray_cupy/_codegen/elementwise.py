@@ -74,12 +74,11 @@ def _core(kernel: Kernel, axes: tuple[int, ...]) -> Core | None:
             edges.setdefault(axis, {0, kernel.shape[axis]}).update((start, stop))
     if not edges or not edges.keys() <= set(axes):
         return None
-    core, share = {}, 1.0
+    core: Core = {}
     for axis, places in edges.items():
-        ordered = sorted(places)
-        start, stop = max(itertools.pairwise(ordered), key=lambda p: p[1] - p[0])
-        core[axis], share = (start, stop), share * (stop - start) / kernel.shape[axis]
-    return core if share >= 0.75 else None
+        core[axis] = max(itertools.pairwise(sorted(places)), key=lambda p: p[1] - p[0])
+    inside = math.prod([stop - start for start, stop in core.values()])
+    return core if 4 * inside >= 3 * math.prod([kernel.shape[axis] for axis in core]) else None
 
 
 def _within_core(kernel: Kernel, core: Core) -> Kernel:

@@ -65,7 +65,7 @@ def fits_32_bits(kernel: Kernel) -> bool:
             spans = [abs(s) * n for s, n in zip(item.strides, kernel.shape, strict=True)]
             spans += [abs(k.stride) * k.extent + k.extent for k in getattr(item, "lookups", ())]
             reaches.append(abs(item.offset) + sum(spans))
-    return max(reaches) < limit
+    return all(reach < limit for reach in reaches)
 
 
 def is_packable(access: Load | Store, axis: int, items: int) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -12,7 +12,6 @@ import numpy
 from duarray.backend import Kernel, Scalar
 
 DType = numpy.dtype[Any]
-Packer = Callable[[Sequence[Any], Sequence[Any]], None]
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {2: "float", 4: "float", 8: "double"}  # float16 is held as an already rounded float
@@ -42,11 +41,9 @@ class Parameters:
         self._counts: dict[str, int] = {}
         self._pointers: dict[tuple[int, int, str], str] = {}  # by array, byte offset and type
         self._scalars = [step for step in kernel.steps if type(step) is Scalar]
-        self._slots = [scalar.slot for scalar in self._scalars]
-        self._any_complex = any(scalar.dtype.kind == "c" for scalar in self._scalars)
 
     def number(self, stem: str, value: int, unsigned: bool = False) -> str:
-        """A new parameter that always has this value in this plan."""
+        """A new parameter, whose value follows from the kernel's numbers."""
         self._counts[stem] = self._counts.get(stem, -1) + 1
         name = f"{stem}{self._counts[stem]}"
         kind, code = ("unsigned", "I") if unsigned else ("index_t", self._index_format)
@@ -83,24 +80,48 @@ class Parameters:
         pointers = "P" * (len(self._pointers) + self.needs_workspace)
         return "".join([pointers, *scalars, *[code for _, code, _ in self._numbers]])
 
-    def packer(self, workspace: int) -> tuple[ctypes.Array[Any], Packer]:
-        """The bytes of all parameters, and what writes one launch's arrays and scalars there."""
-        formats = self.formats()
-        changing = struct.Struct(formats[: len(formats) - len(self._numbers)])
-        fixed = [0] * len(changing.format) + [value for _, _, value in self._numbers]
-        packed = ctypes.create_string_buffer(struct.pack(formats, *fixed))
-        pointers = [(array, offset) for array, offset, _ in self._pointers]
-        extra, pack = [workspace] * self.needs_workspace, changing.pack_into
+    def numbers(self) -> list[int]:
+        """Each pointer's offset in bytes, and then the value of each open number."""
+        return [offset for _, offset, _ in self._pointers] + [value for *_, value in self._numbers]
+
+    def packer(self, workspace: int) -> Packer:
+        arrays = [array for array, _, _ in self._pointers]
+        extra = [workspace] * self.needs_workspace
+        return Packer(self.formats(), arrays, extra, self._scalars, len(self._numbers))
+
+
+class Packer:
+    """The bytes of all parameters. `table` is the address of a pointer to each, as CUDA wants."""
+
+    def __init__(
+        self, formats: str, arrays: list[int], extra: list[int], scalars: list[Scalar], numbers: int
+    ) -> None:
+        self._arrays, self._extra, self._scalars = arrays, extra, scalars
+        self._blanks = [0] * (len(formats) - numbers)
+        self._pack_all = struct.Struct(formats).pack_into
+        self._pack_start = struct.Struct(formats[: len(self._blanks)]).pack_into
+        self._packed = ctypes.create_string_buffer(struct.calcsize(formats))
+        self._places = (ctypes.c_void_p * len(formats))()
+        start, offset = ctypes.addressof(self._packed), 0
+        for place, code in enumerate(formats):
+            size = struct.calcsize(code)
+            offset += -offset % size
+            self._places[place], offset = start + offset, offset + size
+        self.table = ctypes.addressof(self._places)
         # The planner numbers a kernel's scalars in the order of their steps, unless it drops some.
-        as_given = not self._any_complex and self._slots == list(range(len(self._slots)))
-        count = len(self._slots)
+        in_order = all(s.slot == slot and s.dtype.kind != "c" for slot, s in enumerate(scalars))
+        self._as_given = slice(len(scalars)) if in_order else None
 
-        def write(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-            addresses = [memories[array].ptr + offset for array, offset in pointers]
-            values = scalars[:count] if as_given else self._values(scalars)
-            pack(packed, 0, *addresses, *extra, *values)
+    def set_numbers(self, numbers: Sequence[int]) -> None:
+        """Take values for `Parameters.numbers`. They hold for each `write` from now on."""
+        count = len(self._arrays)
+        self._pointers = list(zip(self._arrays, numbers[:count], strict=True))
+        self._pack_all(self._packed, 0, *self._blanks, *numbers[count:])
 
-        return packed, write
+    def write(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+        addresses = [memories[array].ptr + offset for array, offset in self._pointers]
+        values = self._values(scalars) if self._as_given is None else scalars[self._as_given]
+        self._pack_start(self._packed, 0, *addresses, *self._extra, *values)
 
     def _values(self, scalars: Sequence[Any]) -> list[Any]:
         values: list[Any] = []

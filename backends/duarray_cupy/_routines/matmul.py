@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cupy
 import numpy
 
-from duarray.backend import DeclinedError, Kernel, Launch, Load
+from duarray.backend import DeclinedError, Kernel, Load, OpenLaunch
 from duarray_cupy._codegen.parameters import DType
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.packing import (
@@ -126,24 +128,37 @@ def matmul(gpu: Gpu, a: Any, b: Any) -> Any:
     return converted(gpu, product(left.array, right.array), dtype)
 
 
-def prepare(gpu: Gpu, kernel: Kernel, left: Load, right: Load) -> Launch | None:
-    """A planned kernel that is one product of matrices, if cuBLAS can read them."""
-    (rows, columns, inner), (store,), size = kernel.shape, kernel.stores, left.dtype.itemsize
-    a = Stack(None, rows, inner, 0, left.strides[0], left.strides[2])
-    b = Stack(None, inner, columns, 0, right.strides[2], right.strides[1])
+def prepare(
+    gpu: Gpu, kernel: Kernel, left: Load, right: Load
+) -> tuple[OpenLaunch, Sequence[int]] | None:
+    """A planned kernel that is one product of matrices, if cuBLAS can read them.
+
+    Only the offsets are left open, since another size needs no compile.
+    """
+    (store,), size, pinned = kernel.stores, left.dtype.itemsize, operator.index
+    rows, columns, inner = map(pinned, kernel.shape)
+    a = Stack(None, rows, inner, 0, pinned(left.strides[0]), pinned(left.strides[2]))
+    b = Stack(None, inner, columns, 0, pinned(right.strides[2]), pinned(right.strides[1]))
     if not (a.for_blas() and b.for_blas()):
         return None
     try:
         multiply, stream = _blas_call(left.dtype, a, b, 1), gpu.queue.stream
     except (ImportError, DeclinedError):
         return None
-    places = [(access.array, access.offset * size) for access in (left, right, store)]
+    first, second, result = left.array, right.array, store.array
 
-    def launch(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+    def launch(memories: Sequence[Any], scalars: Sequence[Any], offsets: Sequence[int]) -> None:
         with gpu, stream:
-            multiply(*[memories[array].ptr + offset for array, offset in places])
+            multiply(
+                memories[first].ptr + offsets[0],
+                memories[second].ptr + offsets[1],
+                memories[result].ptr + offsets[2],
+            )
 
-    return launch
+    offsets = [access.offset * size for access in (left, right, store)]
+    if all(isinstance(offset, int) for offset in offsets):
+        return functools.partial(launch, offsets=offsets), ()
+    return launch, offsets
 
 
 def _blas_call(dtype: DType, a: Stack, b: Stack, count: int) -> Callable[[int, int, int], None]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy
 
 from duarray import _layout as layouts
-from duarray._array.array import device_of, duarray
+from duarray._array.array import duarray
+from duarray._dispatch import wrappers
 from duarray._dispatch.numpy_source import compose
 from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._functions.creation.filled import ORDERS, blank
@@ -29,7 +30,12 @@ def copy_to(array: duarray, dtype: Any, order: Any, device: Device) -> duarray:
 
 @implements("ndarray.copy", replayed=ALWAYS)
 def copy(array: Any, order: Any = "C") -> Any:
-    return copy_to(array, array.dtype, order, device_of(array))
+    return copy_to(array, array.dtype, order, array.device)
+
+
+@implements("ndarray.conj", "ndarray.conjugate")
+def conjugate(array: Any) -> Any:
+    return wrappers.ufunc(numpy.conjugate)(array) if array.dtype.kind == "c" else array
 
 
 def _has_order(array: Any, order: Any) -> bool:
@@ -55,16 +61,16 @@ def astype(
         numpy.empty(0, array.dtype).astype(dtype, casting=casting)  # raises
     if not copy and dtype == array.dtype and is_numeric(dtype) and _has_order(array, order):
         return array
-    return copy_to(array, dtype, order, device_of(array))
+    return copy_to(array, dtype, order, array.device)
 
 
 def _converted(source: Any, dtype: Any, order: Any, copy: Any, ndmin: int = 0) -> Any:
-    """`array` and its relatives, for a managed array or a nest of lists of arrays."""
+    """`array` and its relatives, for one of our arrays or a nest of lists of arrays."""
     if type(source) in (list, tuple):
         if copy is False or order not in (None, "K", "C"):
             raise OnHost
         source, copy = _stacked(source, dtype), None
-    if type(source) is not duarray or source._plain is not None or copy not in (True, False, None):
+    if type(source) is not duarray or source._is_at_hand or copy not in (True, False, None):
         raise OnHost
     dtype = source.dtype if dtype is None else numpy.dtype(dtype)
     order = order or "K"
@@ -75,7 +81,7 @@ def _converted(source: Any, dtype: Any, order: Any, copy: Any, ndmin: int = 0) -
     )
     if not fits and copy is False:
         raise OnHost  # NumPy has the error
-    result: Any = source if fits and not copy else copy_to(source, dtype, order, device_of(source))
+    result: Any = source if fits and not copy else copy_to(source, dtype, order, source.device)
     if ndmin > result.ndim:
         return result.reshape((1,) * (ndmin - result.ndim) + result.shape)
     return result

@@ -27,13 +27,13 @@ ORDERS = ("C", "F", "A", "K")
 def blank(layout: Layout, device: Device) -> duarray:
     """An array with no contents yet. It is on the tape, so that stores into it can fuse."""
     work = Work(EMPTY, None, layout.shape, (), (), layout.dtype)
-    return managed(record.append(record.signature_for(work, layout, True, device), ()), layout)
+    return managed(record.append(work, layout, device, ()), layout)
 
 
 def positions(shape: Shape, strides: Shape, device: Device) -> Any:
     """The int64 array whose elements are position . strides."""
     layout, work = layouts.packed(INDEX, shape), Work(POSITION, None, shape, (), (), INDEX, strides)
-    return managed(record.append(record.signature_for(work, layout, True, device), ()), layout)
+    return managed(record.append(work, layout, device, ()), layout)
 
 
 def is_large(size: int, device: Device) -> bool:
@@ -92,7 +92,7 @@ def _like(prototype: Any, dtype: Any, order: Any, shape: Any, fill: Any) -> duar
     try:
         return _new(shape, dtype, axes, fill)
     except OnHost:
-        if type(prototype) is not duarray or prototype._plain is not None:
+        if type(prototype) is not duarray or prototype._is_at_hand:
             raise
     # Only the prototype's description matters, so its data is left where it is.
     extents = as_shape(shape)
@@ -135,7 +135,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> An
     return _new(shape, dtype, _in_order(order), (fill_value,))
 
 
-@implements("full_like", when=always, replayed=ALWAYS)
+@implements("full_like", when=always, replayed=2, takes_numbers=True)
 def full_like(
     a: Any,
     fill_value: Any,

@@ -10,10 +10,10 @@ from typing import Any
 import numpy
 
 from duarray._array.array import current_device
-from duarray._dispatch import modules, ufuncs
+from duarray._dispatch import modules, wrappers
 from duarray._dispatch.numpy_creation import compose_creating
 from duarray._dispatch.numpy_source import by_numpy, compose
-from duarray._dispatch.registry import OnHost, Trigger, any_managed, implements, may_grow
+from duarray._dispatch.registry import OnHost, Trigger, any_large_or_away, implements, may_grow
 from duarray._functions.creation.filled import INDEX, as_shape, is_large, positions
 from duarray._layout import DType, is_numeric
 from duarray._memory.devices import Device
@@ -61,7 +61,9 @@ def _has_many(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """For the functions whose third argument is `num`."""
     count = args[2] if len(args) > 2 else kwargs.get("num", _DEFAULT_COUNT)
     is_count = isinstance(count, (int, numpy.integer))
-    return (is_count and is_large(int(count), current_device.get())) or any_managed(args, kwargs)
+    return (is_count and is_large(int(count), current_device.get())) or any_large_or_away(
+        args, kwargs
+    )
 
 
 def _inexact_dtype(ends: Sequence[Any]) -> DType:
@@ -87,7 +89,10 @@ def linspace(
         raise OnHost
     device = operands.common_device(buffers) if buffers else current_device.get()
     start, stop = ends
-    delta, intervals = ufuncs.ours(numpy.subtract)(stop, start, dtype=exact), count - bool(endpoint)
+    delta, intervals = (
+        wrappers.ufunc(numpy.subtract)(stop, start, dtype=exact),
+        count - bool(endpoint),
+    )
     column = (count, *[1] * len(shape))
     values = positions(column, (1, *[0] * len(shape)), device).astype(exact)
     step = delta / intervals if intervals else math.nan
@@ -103,7 +108,7 @@ def linspace(
     if axis != 0:
         values = modules.ours(numpy.moveaxis)(values, 0, axis)
     if dtype.kind in "iu":
-        values = ufuncs.ours(numpy.floor)(values)
+        values = wrappers.ufunc(numpy.floor)(values)
     values = values.astype(dtype, copy=False)
     return (values, step) if retstep else values
 

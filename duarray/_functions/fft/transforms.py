@@ -74,7 +74,7 @@ def _transform(kind: str, a: Any, sizes: list[Any], axes: list[int], norm: Any, 
         result = _unscaled(kind, source, sizes, axes)
     except OnHost:
         has_rows = a.ndim > 1 and a.size > 2 * MIN_SIZE and settings.threads > 1
-        if not (has_rows and out is None and record.error_modes().deferrable):
+        if not (has_rows and out is None and record.is_deferrable()):
             raise
         return run_on_host(on_cores.transform, f"fft.{kind}", (a, kind, sizes, axes, norm), {})
     scale = _scale(kind, norm, tuple(sizes), real)

@@ -8,38 +8,16 @@ from typing import Any
 
 import numpy
 
-from duarray._array import nearby
-from duarray._array.array import (
-    MIN_SIZE,
-    NUMBERS,
-    PLAIN_DEVICE,
-    device_of,
-    duarray,
-    managed,
-    stand_in,
-    wrap,
-)
+from duarray._array.array import MIN_SIZE, duarray, managed, stand_in
 from duarray._dispatch import device_library
 from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
 from duarray._functions.indexing import bounds, gather, scatter
 from duarray._functions.indexing.index_keys import MAX_DIMENSIONS, Index, Key, Selection
 from duarray._layout import Shape, is_numeric
+from duarray._native.core import Replayed
 from duarray._recording import elementwise, operands
-from duarray._recording.replay import Replayed
-from duarray._tape import tape
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
-
-
-def _small_host_key(array: duarray, given: Any) -> tuple[Any, ...] | None:
-    """The key as real arrays, if it is made of small ones that pick little, as in a minibatch."""
-    items = given if type(given) is tuple else (given,)
-    reals = [nearby.small(item) if type(item) is duarray else None for item in items]
-    shapes = {getattr(real, "shape", None) for real in reals}
-    if len(shapes) != 1 or (shape := shapes.pop()) is None or device_of(array) is not PLAIN_DEVICE:
-        return None
-    picked = math.prod(shape) * math.prod(array.shape[len(items) :])
-    return tuple(reals) if picked < MIN_SIZE and is_numeric(array.dtype) else None
 
 
 @Replayed
@@ -50,7 +28,7 @@ def _rows_at(array: Any, index: Any) -> Any:
 def _quick_get(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """`x[index]` for one large array of integers, which needs no key taken apart."""
     array, index = args
-    if not (type(index) is duarray and array._plain is None is index._plain):
+    if not (type(index) is duarray and array._is_numeric and index._is_numeric):
         return None
     own, picks = array._layout, index._layout
     if picks.dtype.char not in "bBhHiIlq" or picks.size < max(MIN_SIZE, 2) or not own.size:
@@ -62,36 +40,22 @@ def _quick_get(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     except OnHost:
         return None
     bounds.check(index, 0, own.shape[0])
-    return _rows_at.again(args, kwargs, learning=True)
+    return _rows_at(array, index)
 
 
 @implements("ndarray.__getitem__", when=may_grow, quick=_quick_get)
 def get(array: Any, given: Any) -> Any:
-    if (reals := _small_host_key(array, given)) is not None:
-        real = nearby.window(array) if array._plain is None else array._plain
-        if real is not None:
-            return wrap(real[reals])
     array = operands.operand(array)
     key = Key(array, given)
     view = array[key.basic] if not key.arrays else stand_in(array)[key.basic]
     if not key.arrays:
         return view.copy("K") if key.copies and type(view) is duarray else view
     gather.require_deferral(array, key.arrays, key.work(view))
-    buffer, layout = operands.as_view(array)
-    return gather.gather(key.selection(managed(buffer, key.view_in(layout))))
+    return gather.gather(key.selection(key.view_of(managed(*operands.as_view(array)))))
 
 
 @implements("ndarray.__setitem__", how=LIBRARY)
 def put(array: Any, given: Any, value: Any) -> None:
-    source = (
-        nearby.small(value) if type(value) is duarray else value if type(value) in NUMBERS else None
-    )
-    if source is not None and array._plain is None:
-        with tape.lock:
-            reals = _small_host_key(array, given)
-            if reals is not None and (real := nearby.window(array, True)) is not None:
-                real[reals] = source
-                return
     array = operands.operand(array)
     key = Key(array, given)
     if not key.arrays:
@@ -107,7 +71,7 @@ def put(array: Any, given: Any, value: Any) -> None:
         _fill(array[key.basic], mask, values.reshape(()))
         return
     scatter.require_device(array, [*key.arrays, values], work)
-    selection = key.selection(managed(array._buffer, key.view_in(array._layout)))
+    selection = key.selection(key.view_of(array))
     scatter.store(selection, _fitted(values, selection.shape))
 
 
@@ -163,7 +127,7 @@ def at(ufunc: numpy.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         raise OnHost  # NumPy has the error
     if ufunc is numpy.add and array.dtype.kind in "iu" and loop[0].kind in "iu":
         loop = (array.dtype,) * 3  # the sum wraps alike, and a device can then use atomics
-    target: Any = managed(array._buffer, key.view_in(array._layout))
+    target: Any = key.view_of(array)
     if key.arrays:
         selection = key.selection(target)
     else:

@@ -44,18 +44,18 @@ def check(index: Any, axis: int, extent: int) -> None:
 
 def remember(array: duarray, found: Any) -> None:
     """Note a finished array's bounds or true positions, which hold until its buffer is written."""
-    if array._plain is None and not array._buffer.aliases:
+    if array._is_numeric and not array._buffer.has_aliases:
         array._buffer.finding = array._layout, found
 
 
 def finding(array: duarray) -> tuple[Layout, Any] | None:
     """What was remembered of a view of the array's buffer, if it still holds."""
-    if array._plain is not None:
+    if not array._is_numeric:
         return None
     buffer = array._buffer
     known = buffer.finding
     return (
-        None if not known or buffer.aliases or tape.is_pending(buffer, readers_too=False) else known
+        None if not known or buffer.has_aliases or buffer.is_pending(readers_too=False) else known
     )
 
 
@@ -72,7 +72,7 @@ def extremes(index: duarray) -> tuple[int, int]:
     """The least and the greatest value of an integer array that is not empty."""
     device = operands.common_device(operands.buffers_of([index]))
     with tape.lock:
-        if index._plain is not None or not operands.is_deferred(index.size, device, [index]):
+        if index._is_at_hand or not operands.is_deferred(index.size, device, [index]):
             real = host_access.values(index)
             least, greatest = int(real.min()), int(real.max())
         else:

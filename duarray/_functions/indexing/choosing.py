@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from duarray import _layout as layouts
-from duarray._array.array import duarray
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_creation import compose_creating
-from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.registry import ALWAYS, OnHost, any_managed, implements, may_grow
+from duarray._dispatch.numpy_source import by_numpy
+from duarray._dispatch.registry import ALWAYS, OnHost, implements, may_grow
 from duarray._functions.indexing import bounds, nonzero, taking
 from duarray._recording import elementwise, operands
 from duarray._recording.elementwise import BOOL
@@ -22,13 +20,7 @@ from duarray.backend._ops import WHERE
 MAX_CHOICES = 63  # NumPy's own limit
 
 
-def _may_be_large(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Small operands make a large result only if their shapes differ."""
-    shapes = {value.shape for value in args if type(value) is duarray}
-    return (may_grow if len(shapes) > 1 else any_managed)(args, kwargs)
-
-
-@implements("where", when=_may_be_large, replayed=ALWAYS)
+@implements("where", when=may_grow, replayed=ALWAYS, takes_numbers=True)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return nonzero.nonzero(condition)
@@ -41,8 +33,8 @@ def where(condition: Any, *choices: Any) -> Any:
         raise OnHost
     dtype = _common_dtype(values[1:])
     for place in (1, 2):
-        if type(values[place]) is int and dtype.kind in "iu":
-            # Whether one that does not fit wraps or raises depends on NumPy's version.
+        if type(values[place]) is int:
+            # Whether one that does not fit wraps, rounds or raises depends on NumPy's version.
             values[place] = numpy.where(True, values[place], numpy.zeros((), dtype))[()]
     return elementwise.compute(WHERE, values, (BOOL, dtype, dtype), dtype, shape, device)
 
@@ -75,5 +67,5 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     return taking.delivered(result, out)
 
 
-compose("clip", replayed=ALWAYS)
+implements("clip", replayed=ALWAYS, takes_numbers=True)(by_numpy("clip"))
 compose_creating("select piecewise")

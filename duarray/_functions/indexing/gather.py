@@ -82,8 +82,8 @@ def gather(selection: Selection, order: str = "K") -> Any:
         tuple([(source.shape[i.axis], own_strides[i.axis]) for i in selection.indices]),
     )
     out = layouts.packed(dtype, shape, None if order == "C" else _order(selection, indices))
-    signature = record.signature_for(work, out, True, device)
-    return managed(record.append(signature, [table.buffer, *[view.buffer for view in views]]), out)
+    buffers = [view.buffer for view in (table, *views)]
+    return managed(record.append(work, out, device, buffers), out)
 
 
 def _spread(index: Layout, shape: Shape, place: int) -> Layout:

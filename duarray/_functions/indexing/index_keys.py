@@ -14,7 +14,6 @@ import numpy
 from duarray._array.array import duarray, managed
 from duarray._dispatch.registry import OnHost
 from duarray._functions.indexing import nonzero
-from duarray._functions.indexing.basic import basic_view
 from duarray._layout import Layout, Shape
 from duarray._recording import operands
 
@@ -129,14 +128,14 @@ class Key:
         rest = [extent for axis, extent in enumerate(view.shape) if axis not in taken]
         return math.prod(picked) * math.prod(rest)
 
-    def view_in(self, layout: Layout) -> Layout:
-        view = basic_view(layout, self.basic)
-        if view is None:
-            raise OnHost
-        return view
+    def view_of(self, array: duarray) -> Any:
+        try:
+            return array[self.basic if ... in self.basic else (*self.basic, ...)]
+        except IndexError:
+            raise OnHost from None
 
     def selection(self, view: duarray) -> Selection:
-        """Turns the masks into integers. `view` is managed, with the layout from `view_in`."""
+        """Turns the masks into integers. `view` is from `view_of`."""
         layout, indices, merged = view._layout, list[Index](), 0
         for found in self._found:
             array, axis = found.array, found.axis - merged

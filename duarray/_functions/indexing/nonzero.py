@@ -10,15 +10,15 @@ import numpy
 
 from duarray import _layout as layouts
 from duarray._array import host_access
-from duarray._array.array import device_of, duarray, wrap
+from duarray._array.array import duarray, wrap
 from duarray._dispatch import device_library, modules
 from duarray._dispatch.numpy_source import compose
 from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
 from duarray._functions.creation import filled
 from duarray._functions.creation.filled import INDEX
 from duarray._functions.indexing import bounds
+from duarray._intent import DEVICE
 from duarray._layout import Shape
-from duarray._memory.buffer import DEVICE
 from duarray._recording import operands
 from duarray._tape import tape
 
@@ -33,7 +33,7 @@ def true_positions(mask: Any, users: Sequence[Any] = ()) -> Any:
         tape.compute(buffers)
         if not any(buffer.state is DEVICE or buffer.device.accelerator for buffer in buffers):
             raise
-        return wrap(numpy.flatnonzero(host_access.values(mask)), device_of(mask))
+        return wrap(numpy.flatnonzero(host_access.values(mask)), mask.device)
     bounds.remember(found, (0, mask.size - 1))
     return found
 
@@ -45,7 +45,7 @@ def mask_positions(mask: duarray, user: duarray) -> Any:
         if known is not None and known[0] is mask._layout and type(known[1]) is duarray:
             return known[1]
         found = true_positions(mask, [user])
-        if mask._plain is None and not tape.is_pending(mask._buffer, readers_too=False):
+        if mask._is_numeric and not mask._buffer.is_pending(readers_too=False):
             bounds.remember(mask, found)
     return found
 
@@ -61,7 +61,7 @@ def coordinates(flat: Any, shape: Shape) -> list[Any]:
 
 def _interleaved(parts: Sequence[Any]) -> Any:
     """The parts along a new last axis, which is how NumPy keeps coordinates in memory."""
-    shape, device = (*parts[0].shape, len(parts)), device_of(parts[0])
+    shape, device = (*parts[0].shape, len(parts)), parts[0].device
     if not parts[0].size:
         return wrap(numpy.empty(shape, INDEX), device)
     table: Any = filled.blank(layouts.packed(INDEX, shape), device)

@@ -17,7 +17,7 @@ from duarray._recording import elementwise, operands
 
 
 def require_device(target: duarray, others: list[Any], size: int) -> None:
-    """Make `target` managed, or raise `OnHost` if no device would write `size` of its elements."""
+    """Raise `OnHost` if no device would write `size` of the target's elements."""
     if not target.size or not target.flags.writeable:
         raise OnHost
     device_library.offload_device(max(size, 1), others, target)
@@ -61,7 +61,7 @@ def _target(selection: Selection) -> duarray:
 
 
 def _apart_from(target: duarray, array: Any) -> Any:
-    return array.copy() if array._plain is None and array._buffer is target._buffer else array
+    return array.copy() if array._buffer is target._buffer else array
 
 
 def _rows(selection: Selection, values: Any) -> Any:

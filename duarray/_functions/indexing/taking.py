@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from duarray._array.array import device_of, duarray, view_of
+from duarray._array.array import duarray, view_of
 from duarray._dispatch.numpy_source import by_numpy
 from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
 from duarray._functions.creation import filled
@@ -139,7 +139,7 @@ def _store_flat(target: Any, index: Any, values: Any, *, trusted: bool, unique: 
     else:
         parts = nonzero.coordinates(index.astype(INDEX) % target.size, target.shape)
     indices = [Index(part, axis, None) for axis, part in enumerate(parts)]
-    values = cycled(values, index.size, device_of(target))
+    values = cycled(values, index.size, target.device)
     scatter.store(Selection(target, indices, 0, unique), values)
 
 
@@ -199,8 +199,8 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         return
     if wrap and a.shape[0] > a.shape[1]:
         step = count + 1
-        index = filled.positions((-(-a.size // step),), (step,), device_of(a))
+        index = filled.positions((-(-a.size // step),), (step,), a.device)
         _store_flat(a, index, values, trusted=True, unique=True)
     else:
         diagonal = view_of(a, a._layout.view((count,), (sum(a.strides),)))
-        elementwise.assign(diagonal, cycled(values, count, device_of(a)))
+        elementwise.assign(diagonal, cycled(values, count, a.device))

@@ -17,7 +17,7 @@ import numpy
 
 from duarray import _layout as layouts
 from duarray._array.array import MIN_SIZE, duarray, view_of
-from duarray._dispatch import numpy_source, registry, ufuncs
+from duarray._dispatch import numpy_source, registry, wrappers
 from duarray._dispatch.registry import ALWAYS, LIBRARY, VIEW, OnHost
 from duarray._dispatch.results import arranged, check_out, delivered, layout_of
 from duarray._functions.linalg.strategies import accumulator, is_worth_fusing, sum_of_products
@@ -100,9 +100,9 @@ def _along(layout: Layout, term: str, labels: str) -> Layout:
 
 def _view(array: Any, term: str, labels: str) -> Any:
     layout = _along(layout_of(array), term, labels)
-    if array._plain is None:
+    if array._is_numeric:
         return view_of(array, layout)
-    real = numpy.lib.stride_tricks.as_strided(array._plain, layout.shape, layout.strides)
+    real = numpy.lib.stride_tricks.as_strided(array._real, layout.shape, layout.strides)
     return operands.operand(real)
 
 
@@ -135,7 +135,7 @@ def _contracted(a: Factor, b: Factor, kept: str, extents: Mapping[str, int], dty
         shape = [math.prod([extents[c] for c in group]) for group in (*batch, *groups)]
         return factor.along(batch + "".join(groups)).reshape(shape)
 
-    result = ufuncs.ours(numpy.matmul)(matrices(a, rows, inner), matrices(b, inner, columns))
+    result = wrappers.ufunc(numpy.matmul)(matrices(a, rows, inner), matrices(b, inner, columns))
     labels = batch + rows + columns
     return Factor(result.reshape([extents[label] for label in labels]), labels)
 
@@ -183,7 +183,7 @@ def _einsum(
     arrays = list(map(operands.array_operand, given))
     terms, output, extents = _parsed(subscripts, tuple([array.shape for array in arrays]))
     if len(arrays) == 1 and out is None and len(output) == len(extents):
-        if arrays[0]._plain is not None:
+        if arrays[0]._is_at_hand:
             raise OnHost
         return delivered(_view(arrays[0], terms[0], output))
     device = operands.common_device(operands.buffers_of(arrays))
@@ -215,7 +215,7 @@ def _einsum(
 
 
 def _is_large(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    if registry.any_managed(args, kwargs):
+    if registry.any_large_or_away(args, kwargs):
         return True
     if not (args and type(args[0]) is str and all(type(a) is duarray for a in args[1:])):
         return False

@@ -11,7 +11,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from duarray._array.array import MIN_SIZE, duarray, wrap
-from duarray._dispatch import modules, ufuncs
+from duarray._dispatch import modules, wrappers
 from duarray._dispatch.numpy_source import by_numpy, compose
 from duarray._dispatch.registry import ALWAYS, LIBRARY, OnHost, implements, may_grow
 from duarray._dispatch.results import arranged, check_out, delivered, stacked_like
@@ -20,7 +20,6 @@ from duarray._functions.linalg.strategies import (
     fuses_with_vector,
     is_worth_fusing,
     matrix_and_vector,
-    quick_dot,
     quick_product,
     quick_total,
     sum_of_products,
@@ -36,10 +35,10 @@ MAX_FUSED_TERMS = 64  # in each product of a batch; cuBLAS gives every matrix a 
 
 
 def is_large_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether an operand is managed, or two small matrices make many flops or a large result."""
+    """Whether an operand is large or away, or small ones make many flops or a large result."""
     if len(args) == 2 and not kwargs and type(args[0]) is duarray is type(args[1]):
-        a, b = args[0]._plain, args[1]._plain
-        if a is None or b is None:
+        a, b = args
+        if not (a._is_at_hand and b._is_at_hand):
             return True
         terms, inner = a.size * b.size, a.shape[-1] if a.ndim else 1
         if terms < MIN_SIZE or not inner:
@@ -209,12 +208,12 @@ def vecmat(
 
 def _owner(view: Any) -> Any:
     """A view of the whole of a new array, as that array."""
-    if view._plain is None and hasattr(view, "_base"):
-        del view._base
+    if view._is_numeric:
+        view._base = None
     return view
 
 
-@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product, quick=quick_dot)
+@implements("dot", "ndarray.dot", how=LIBRARY, when=is_large_product, quick=quick_product)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
@@ -229,7 +228,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         raise OnHost
     if not (a.ndim and b.ndim):
         by_blas = dtype.char in "fdFD" and len(shape) <= 2
-        result = ufuncs.ours(numpy.multiply)(a, b, order="C" if by_blas else "K")
+        result = wrappers.ufunc(numpy.multiply)(a, b, order="C" if by_blas else "K")
     elif max(a.ndim, b.ndim) <= 2:
         result = _product(a, b, (), dtype)
     else:
@@ -237,7 +236,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         rows = a.reshape(-1, a.shape[-1])
         columns = b.swapaxes(-1, -2) if b.ndim > 1 else b
         columns = columns.reshape(-1, a.shape[-1]).T
-        result = _owner(ufuncs.ours(numpy.matmul)(rows, columns).reshape(shape))
+        result = _owner(wrappers.ufunc(numpy.matmul)(rows, columns).reshape(shape))
     answer = delivered(result, out)
     return answer if shape else result
 
@@ -267,7 +266,7 @@ _outer_by_numpy = by_numpy("outer")
 @implements("outer", when=may_grow, replayed=ALWAYS)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     if out is None and {type(a), type(b)} == {duarray} and a.ndim == b.ndim == 1:
-        return ufuncs.ours(numpy.multiply)(a[:, None], b[None])  # NumPy's code copies a column
+        return wrappers.ufunc(numpy.multiply)(a[:, None], b[None])  # NumPy's code copies a column
     return _outer_by_numpy(a, b, out)
 
 

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from duarray import _layout as layouts
-from duarray._array import nearby
-from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, adopt, described, duarray, managed
-from duarray._dispatch import device_library, ufuncs
+from duarray._array.array import MIN_SIZE, duarray, managed
+from duarray._dispatch import device_library, wrappers
 from duarray._dispatch.registry import OnHost
 from duarray._functions.reduction import reductions
+from duarray._intent import HOST
 from duarray._layout import DType
-from duarray._memory.buffer import HOST, Buffer
 from duarray._memory.devices import AUTO, offload_target
+from duarray._native.core import Buffer, Replayed, the_tape
 from duarray._planner.estimates import product_work
-from duarray._planner.postpone import LONG_PASS
 from duarray._recording import elementwise, operands
-from duarray._recording.replay import Replayed
 from duarray._signature import PRODUCT, Work
-from duarray._tape import library, placement, record, tape
+from duarray._tape import library, record
 from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
@@ -47,15 +43,11 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
         add = ROWS[numpy.add][0]  # a sum starts from zero, even that of one negative zero
         terms = elementwise.compute(add, [terms, 0], (wide, wide), wide, terms.shape, device)
     if len(axes) < terms.ndim:
-        sums = ufuncs.ours(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
+        sums = wrappers.ufunc(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
         return sums.astype(dtype, copy=False)
     total = reductions.fold(numpy.add, terms.astype(wide, copy=False))
     del terms
     return dtype.type(reductions.finish(total, axes, False, None, factors))
-
-
-def _fuses_on_host(size: int) -> bool:
-    return size >= MIN_FUSED_ON_HOST and not placement.account.unfused_ops
 
 
 def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
@@ -64,15 +56,15 @@ def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
     device = operands.common_device(buffers)
     return operands.is_deferred(size, device, factors) and (
         dtype.char not in "fdFD"
-        or (dtype.char in "fd" and _fuses_on_host(size))
-        or any(tape.is_pending(buffer, readers_too=False) for buffer in buffers)
+        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
+        or any(buffer.is_pending(readers_too=False) for buffer in buffers)
         or library.may_offload(device, size)
     )
 
 
 def _is_large_or_away(array: duarray) -> bool:
     buffer = array._buffer
-    if buffer.copy is not None or _fuses_on_host(array._layout.size):
+    if buffer.copy is not None or array.size >= MIN_FUSED_ON_HOST:
         return True
     is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
     return is_headed_there and library.may_offload(buffer.device, 0)
@@ -92,7 +84,7 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
 
     The caller waits for this scalar, so none of the time spent in Python here is hidden.
     """
-    if not (type(a) is duarray is type(b) and a._plain is None is b._plain):
+    if not (type(a) is duarray is type(b) and a._is_numeric and b._is_numeric):
         return None
     own, other = a._layout, b._layout
     if not (
@@ -104,7 +96,7 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
     ):
         return None
     total = _recorded_total.again((a, b), {})
-    if total is None and record.error_modes().deferrable:
+    if total is None and record.is_deferrable():
         total = _recorded_total(a, b)
     return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
 
@@ -116,7 +108,7 @@ def matrix_and_vector(a: Any, b: Any) -> Any:
 
 def fuses_with_vector(matrix: Any) -> bool:
     """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
-    if matrix._plain is not None or matrix._layout.dtype.char not in "fd":
+    if matrix._is_at_hand or matrix._layout.dtype.char not in "fd":
         return False
     return _is_large_or_away(matrix)
 
@@ -146,14 +138,13 @@ def _device_finds_products(buffers: Sequence[Buffer]) -> bool:
 
 def _deferred_product(a: duarray, b: duarray) -> Any:
     """A short product of float matrices goes on the tape, so that a loop of them need not flush."""
-    own, other, buffers = described(a), described(b), operands.buffers_of([a, b])
-    terms = own.size * other.shape[1]
+    terms, buffers = a.size * b.shape[1], operands.buffers_of([a, b])
     if (
-        own.dtype.char == other.dtype.char in "fd"
-        and _suits_blas(own)
-        and _suits_blas(other)
+        a.dtype.char == b.dtype.char in "fd"
+        and _suits_blas(a)
+        and _suits_blas(b)
         and terms <= MAX_DEFERRED_TERMS
-        and max(own.size, other.size, terms // own.shape[1]) < LONG_PASS
+        and max(a.size, b.size, terms // a.shape[1]) < the_tape.long_pass
         and _device_finds_products(buffers)
         and operands.is_deferred(terms, operands.common_device(buffers), [a, b])
     ):
@@ -172,7 +163,7 @@ def _recorded_product(a: duarray, b: duarray) -> duarray:
     out = layouts.packed(dtype, (*shape[:2], 1))
     work = Work(PRODUCT, ROWS[numpy.add][0], shape, sources, (dtype, dtype), dtype)
     device = operands.common_device(operands.buffers_of([a, b]))
-    buffer = record.append(record.signature_for(work, out, True, device), [first, second])
+    buffer = record.append(work, out, device, [first, second])
     return managed(buffer, layouts.packed(dtype, shape[:2]))
 
 
@@ -194,47 +185,14 @@ def _quick_matrices(a: duarray, b: duarray) -> Any:
         return None
 
 
-def _by_blas(a: duarray, b: duarray, multiply: Callable[[Any, Any], Any]) -> Any:
-    """A product of middling float arrays that are ready on the host, with no device running."""
-    reals = []
-    for array in a, b:
-        if array._plain is None and array._buffer.device is PLAIN_DEVICE:
-            real = None if _fuses_on_host(array._layout.size) else nearby.window(array)
-        else:
-            real = array._small
-        if real is None or not 0 < real.ndim <= 2 or real.dtype.char not in "fd":
-            return None
-        reals.append(real)
-    first, second = reals
-    if first.shape[-1] != len(second):
-        return None
-    terms = first.size * math.prod(second.shape[1:])
-    if library.may_offload(PLAIN_DEVICE, product_work(terms, len(second))):
-        return None
-    product = multiply(first, second)
-    return adopt(product) if product.ndim else product
-
-
-def quick_product(
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    on_host: Callable[[Any, Any], Any] = operator.matmul,
-) -> Any:
+def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The commonest products, those of float vectors and matrices."""
     if len(args) != 2 or kwargs:
         return None
     a, b = args
-    if not (type(a) is duarray is type(b)):
+    if not (type(a) is duarray is type(b) and a._is_numeric and b._is_numeric):
         return None
-    if a._plain is not None or b._plain is not None:
-        return _by_blas(a, b, on_host)
     ranks = len(a._layout.shape), len(b._layout.shape)
     if ranks in ((2, 1), (1, 2)) and fuses_with_vector(a if ranks[0] == 2 else b):
         return matrix_and_vector.again(args, kwargs)
-    found = (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)
-    return _by_blas(a, b, on_host) if found is None else found
-
-
-def quick_dot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """NumPy's `dot` has its own warnings, and sums strided operands more exactly than `@`."""
-    return quick_product(args, kwargs, numpy.ndarray.dot)
+    return (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)

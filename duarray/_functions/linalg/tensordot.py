@@ -73,7 +73,7 @@ def _merged(layout: Layout, order: Shape, shape: Shape) -> tuple[Layout, Layout 
 
 
 def _rearranged(array: Any, order: Shape, shape: Shape) -> Any:
-    if array._plain is not None:
+    if array._is_at_hand:
         return array.transpose(order).reshape(shape)
     moved, merged = _merged(array._layout, order, shape)
     if merged is not None:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy
 
 from duarray import _layout as layouts
-from duarray._array.array import current_device, device_of, duarray, view_of
+from duarray._array.array import current_device, duarray, view_of
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_creation import compose_creating
-from duarray._dispatch.registry import LIBRARY, OnHost, any_managed, implements
+from duarray._dispatch.registry import LIBRARY, OnHost, any_large_or_away, implements
 from duarray._functions.creation import filled
 from duarray._functions.indexing import nonzero
 from duarray._layout import is_numeric
@@ -23,7 +23,7 @@ def _side_is_long(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """False for a matrix that is sure to be small, which then takes the shortest path."""
     sizes = [v.size if type(v) is duarray else v for v in (*args, *kwargs.values())]
     side = max([int(size) for size in sizes if isinstance(size, (int, numpy.integer))], default=0)
-    return filled.is_large(side * side, current_device.get()) or any_managed(args, kwargs)
+    return filled.is_large(side * side, current_device.get()) or any_large_or_away(args, kwargs)
 
 
 def _diagonal_numbers(rows: Any, columns: Any, k: Any, dtype: Any) -> Any:
@@ -75,7 +75,7 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
 @implements("diagflat", when=_side_is_long)
 def diagflat(v: Any, k: Any = 0) -> Any:
     v, k = operands.array_operand(v), operator.index(k)
-    side, device = v.size + abs(k), device_of(v)
+    side, device = v.size + abs(k), v.device
     device_library.offload_device(side * side, [v])  # on the host, zeros cost nothing
     matrix = filled.blank(layouts.packed(v.dtype, (side, side)), device)
     elementwise.assign(matrix, 0)

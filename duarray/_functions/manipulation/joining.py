@@ -17,8 +17,8 @@ from duarray._dispatch.numpy_source import REPLACEMENTS, by_numpy, compose
 from duarray._dispatch.registry import ALWAYS, OnHost, implements
 from duarray._functions.creation import filled, stores
 from duarray._layout import Layout
-from duarray._memory.buffer import Buffer
 from duarray._memory.devices import Device
+from duarray._native.core import Buffer
 from duarray._recording import elementwise, operands
 from duarray._signature import MAP, Work
 from duarray._tape import record
@@ -53,7 +53,7 @@ def assemble(
     """A new array that the copies fill, each from its source."""
     result = filled.blank(out, device)
     for (work, place), source in zip(copies, sources, strict=False):
-        record.append(record.signature_for(work, place, False, device), (source,), result._buffer)
+        record.append(work, place, device, (source,), result._buffer)
     return result
 
 

@@ -13,9 +13,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duarray import _layout as layouts
 from duarray._array import host_access
-from duarray._array.array import device_of, duarray, managed, view_of
+from duarray._array.array import duarray, managed, view_of
 from duarray._devices import transfers
-from duarray._dispatch import device_library, modules, ufuncs
+from duarray._dispatch import device_library, modules, wrappers
 from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._functions.creation import filled
@@ -55,7 +55,7 @@ def _paired(shift: Any, axis: Any, ndim: int) -> tuple[tuple[int, ...], tuple[in
 
 @implements("roll", replayed=ALWAYS)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    if type(a) is not duarray or a._plain is not None:
+    if type(a) is not duarray or a._is_at_hand:
         raise OnHost
     device = a._buffer.device
     if not operands.is_deferred(a._layout.size, device, (a,)):
@@ -91,12 +91,12 @@ def _replicated(a: Any, copies: Shape, *, whole: bool) -> Any:
 
 def _may_be_many(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """False where an array and plain counts are sure to make a small result."""
-    if len(args) < 2 or type(args[0]) is not duarray or args[0]._plain is None:
+    if len(args) < 2 or type(args[0]) is not duarray or not args[0]._is_at_hand:
         return True
     counts = args[1] if type(args[1]) is tuple else args[1:2]
     if any(type(count) is not int for count in counts):
         return True
-    return filled.is_large(args[0].size * math.prod(counts), device_of(args[0]))
+    return filled.is_large(args[0].size * math.prod(counts), args[0].device)
 
 
 @implements("tile", when=_may_be_many, replayed=ALWAYS)
@@ -126,7 +126,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     ends = counts.cumsum(dtype=filled.INDEX)
     # Each result's source is the number of runs that have ended before it.
     ended = transfers.within(device, modules.ours(numpy.zeros), total + 1, filled.INDEX)
-    ufuncs.ours(numpy.add).at(ended, ends, 1)  # type: ignore[attr-defined]
+    wrappers.ufunc(numpy.add).at(ended, ends, 1)  # type: ignore[attr-defined]
     return gather.along(a, ended[:-1].cumsum(), axis, trusted=True)
 
 
@@ -150,7 +150,7 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     def spread(array: Any) -> Any:
         if array.shape == shape:
             return array
-        if type(array) is duarray and array._plain is None:
+        if type(array) is duarray and not array._is_at_hand:
             return view_of(array, array._layout.broadcast(shape))
         options = {"subok": subok}
         return run_on_host(numpy.broadcast_arrays, "broadcast_arrays", (array, frame), options)[0]

@@ -14,7 +14,6 @@ from duarray._array.array import duarray, stand_in, view_of
 from duarray._dispatch.numpy_source import compose
 from duarray._dispatch.registry import ALWAYS, VIEW, OnHost, implements
 from duarray._layout import Layout
-from duarray._recording import operands
 
 
 @functools.lru_cache(4096, typed=True)
@@ -33,15 +32,15 @@ def _plain_argument(value: Any) -> Any:
     return operator.index(value)
 
 
-def _managed(array: Any) -> duarray:
-    if type(array) is not duarray or array._plain is not None:
+def _numeric(array: Any) -> duarray:
+    if type(array) is not duarray or not array._is_numeric:
         raise OnHost
     return array
 
 
 def _by_method(array: Any, method: str, *args: Any, **kwargs: Any) -> duarray:
     options = {key: _plain_argument(value) for key, value in kwargs.items()}
-    layout = _derived(_managed(array)._layout, method, *map(_plain_argument, args), **options)
+    layout = _derived(_numeric(array)._layout, method, *map(_plain_argument, args), **options)
     assert layout is not None
     if method == "squeeze" and layout.shape == array._layout.shape:
         return array  # type: ignore[no-any-return]
@@ -56,7 +55,7 @@ for _method in ("transpose", "swapaxes", "squeeze", "diagonal"):
 
 @implements("ndarray.reshape", how=VIEW, replayed=ALWAYS)
 def reshape(array: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
-    layout, wanted = _managed(array)._layout, tuple(map(_plain_argument, shape))
+    layout, wanted = _numeric(array)._layout, tuple(map(_plain_argument, shape))
     if order not in ("C", "F", "A") or not (copy is None or type(copy) is bool):
         raise OnHost
     if order == "A":
@@ -77,7 +76,7 @@ def _flat(array: Any, order: Any) -> Any:
     """The array with its axes arranged so that C order reads it in `order`."""
     if order not in ("C", "F", "A", "K", None):
         raise OnHost
-    layout = _managed(array)._layout
+    layout = _numeric(array)._layout
     if order == "K":
         return view_of(
             array, layout.transposed(layouts.iteration_order(len(layout.shape), [layout]))
@@ -89,7 +88,7 @@ def _flat(array: Any, order: Any) -> Any:
 def flatten(array: Any, order: Any = "C") -> Any:
     copy = _flat(array, order).copy()
     flat = copy.reshape(-1)
-    del flat._base
+    flat._base = None
     return flat
 
 
@@ -105,29 +104,19 @@ def ravel(array: Any, order: Any = "C") -> Any:
 @implements("ndarray.view", how=VIEW)
 def view(array: Any, dtype: Any = numpy.ndarray, type: Any = numpy.ndarray) -> Any:
     if dtype is numpy.ndarray and type is numpy.ndarray:
-        return view_of(array, _managed(array)._layout)
+        return view_of(array, _numeric(array)._layout)
     is_subclass = inspect.isclass(dtype) and issubclass(dtype, numpy.ndarray)
     if type is not numpy.ndarray or is_subclass or not layouts.is_numeric(numpy.dtype(dtype).base):
         raise OnHost
-    layout = layouts.derive(_managed(array)._layout, operator.methodcaller("view", dtype))
+    layout = layouts.derive(_numeric(array)._layout, operator.methodcaller("view", dtype))
     if layout is None:
         raise OnHost
     return view_of(array, layout)
 
 
-def complex_part(array: duarray, imaginary: bool) -> duarray:
-    layout = array._layout
-    dtype = numpy.dtype(layout.dtype.char.lower())
-    offset = layout.offset + imaginary * dtype.itemsize
-    part = layouts.make(
-        dtype, layout.shape, layout.strides, offset, layout.capacity, layout.writeable
-    )
-    return view_of(array, part)
-
-
 @implements("broadcast_to", how=VIEW)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
-    layout = _managed(array)._layout
+    layout = _numeric(array)._layout
     wanted = numpy.broadcast_to(stand_in(array), shape).shape
     own = [0 if n == 1 else s for n, s in zip(layout.shape, layout.strides, strict=True)]
     strides = (0,) * (len(wanted) - len(own)) + tuple(own)
@@ -138,7 +127,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 def as_strided(
     x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
 ) -> Any:
-    own = _managed(x)._layout
+    own = _numeric(x)._layout
     shape = own.shape if shape is None else _plain_argument(tuple(shape))
     if strides is None and (not own.is_contiguous("C") or min(shape, default=0) < 0):
         raise OnHost
@@ -154,10 +143,10 @@ def as_strided(
 
 
 def _sharing(function: Any, a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
-    buffers = operands.buffers_of([a, b])
+    buffers = [each._buffer for each in (a, b) if type(each) is duarray and each._is_numeric]
     if len(buffers) == 2 and buffers[0] is buffers[1]:
         return layouts.ask_about_pair(function, a._layout, b._layout, *args, **kwargs)
-    if any(not buffer.aliases for buffer in buffers):
+    if any(not buffer.has_aliases for buffer in buffers):
         return False
     raise OnHost
 
@@ -170,7 +159,7 @@ def _about_metadata(function: Any, *args: Any, **kwargs: Any) -> Any:
     def replaced(value: Any) -> Any:
         if type(value) is not duarray:
             return value
-        return stand_in(value) if value._plain is None else value._plain
+        return stand_in(value) if value._is_numeric else value._real
 
     if any(type(value) in (list, tuple) for value in args):
         raise OnHost

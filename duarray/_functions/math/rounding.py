@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from duarray._dispatch import ufuncs
+from duarray._dispatch import wrappers
 from duarray._dispatch.numpy_creation import compose_creating
 from duarray._dispatch.numpy_source import by_numpy, compose
 from duarray._dispatch.registry import ALWAYS, OnHost, implements
@@ -28,7 +28,7 @@ def _power_of_ten(exponent: int) -> float:
 
 
 def _rounded(a: Any, decimals: int) -> Any:
-    rint = ufuncs.ours(numpy.rint)
+    rint = wrappers.ufunc(numpy.rint)
     if not decimals:
         return rint(a)
     scale = _power_of_ten(abs(decimals))
@@ -64,4 +64,4 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 compose("nan_to_num angle real_if_close isposinf isneginf sinc polyval isreal")
 compose_creating("iscomplex")
-implements("ndarray.clip", replayed=ALWAYS)(by_numpy("_core._methods._clip"))
+implements("ndarray.clip", replayed=ALWAYS, takes_numbers=True)(by_numpy("_core._methods._clip"))

@@ -8,11 +8,14 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from duarray._array import host_access
 from duarray._array.array import MIN_SIZE, current_device, duarray, managed
+from duarray._dispatch import registry
+from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.registry import OnHost
-from duarray._memory.buffer import DEVICE
+from duarray._functions.random.generators import fetched
+from duarray._intent import DEVICE
 from duarray._memory.devices import Device
+from duarray._native.core import Function
 from duarray._recording import elementwise, operands
 from duarray._tape import library, placement, tape
 from duarray._tape.library import View
@@ -21,10 +24,6 @@ from duarray.backend import DeclinedError
 DRAW_COST = 4  # of one number on the host, in cheap operations
 _INTEGERS = (int, numpy.integer)
 _REALS = (int, float, numpy.integer, numpy.floating)
-
-
-def fetched(value: Any) -> Any:
-    return host_access.values(value).copy() if type(value) is duarray else value
 
 
 def _large_shape(size: Any) -> tuple[int, ...]:
@@ -108,7 +107,7 @@ def uniform(generator: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -
 
 def _away(array: Any, axis: Any) -> int:
     """The axis, if it is better to draw positions and gather than to fetch the array."""
-    if type(array) is not duarray or array._plain is not None or not (array.size and array.ndim):
+    if type(array) is not duarray or array._is_at_hand or not (array.size and array.ndim):
         raise OnHost
     if array.device.accelerator is None:
         tape.compute([array._buffer])
@@ -178,3 +177,15 @@ BY_RANDOM_STATE = {
     "shuffle": lambda state, x: shuffle(state, x),
     "choice": legacy_choice,
 }
+
+
+def draw(method: Function, twin: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """A draw from the real generator `twin` that the core has left to Python."""
+    table = BY_GENERATOR if isinstance(twin, numpy.random.Generator) else BY_RANDOM_STATE
+    name = method._path.removeprefix("random.")
+    real, given = getattr(type(twin), name), (twin, *args)
+    if name in table:
+        return registry.attempt(table[name], real, method._path, given, options)
+    if name == "get_state":
+        return real(*given, **options)
+    return run_on_host(real, method._path, given, options)

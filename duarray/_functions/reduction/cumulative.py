@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from duarray._array.array import duarray
 from duarray._dispatch.numpy_creation import compose_creating
 from duarray._dispatch.numpy_source import compose
-from duarray._dispatch.offloading import SCAN_COST, np, offloads
+from duarray._dispatch.offloading import np, offloads
 from duarray._dispatch.registry import LIBRARY, OnHost, implements
+from duarray._dispatch.sizing import SCAN_COST
 from duarray._functions.reduction import reductions, running_totals
 from duarray._layout import is_numeric
 from duarray._recording import elementwise, operands

@@ -17,9 +17,8 @@ from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import OnHost, implements
 from duarray._functions.reduction import running_totals
 from duarray._layout import DType, Layout, is_numeric
-from duarray._memory.buffer import Buffer
+from duarray._native.core import Buffer, Replayed
 from duarray._recording import elementwise, operands
-from duarray._recording.replay import Replayed
 from duarray._signature import REDUCE, Work
 from duarray._tape import record
 from duarray.backend import DeclinedError, Op
@@ -48,15 +47,12 @@ def _record(op: Op, array: duarray, axes: tuple[int, ...], loop: DType, result: 
     by_source = layouts.iteration_order(len(shape), [source]) if op.ufunc else None
     out = layouts.packed(result, shape, by_source)
     work = Work(REDUCE, op, source.shape, (source,), (loop,), result, tuple(sorted(axes)))
-    signature = record.signature_for(
-        work, out, True, operands.common_device(operands.buffers_of([array]))
-    )
-    return managed(record.append(signature, [buffer]), out)
+    return managed(record.append(work, out, array.device, [buffer]), out)
 
 
 def fold(ufunc: numpy.ufunc, array: duarray) -> duarray:
     """A deferred reduction of a whole array that is not empty, in its own dtype."""
-    kept: duarray = _fold.again((array, ufunc), {}, learning=True)
+    kept: duarray = _fold(array, ufunc)
     return kept
 
 

@@ -10,7 +10,8 @@ import numpy
 from duarray import _layout as layouts
 from duarray._array.array import managed
 from duarray._dispatch import device_library
-from duarray._dispatch.offloading import SCAN_COST, packed
+from duarray._dispatch.offloading import packed
+from duarray._dispatch.sizing import SCAN_COST
 from duarray._layout import DType
 from duarray._recording import operands
 from duarray.backend import DeclinedError

@@ -15,7 +15,7 @@ from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import ALWAYS, implements
 from duarray._functions.reduction import reductions
 from duarray._functions.reduction.reductions import NO_VALUE
-from duarray._recording import replay
+from duarray._native.core import Replayed
 from duarray.backend._ops import ARGMAX, ARGMIN
 
 Reducer = Callable[[Any, Any, bool], Any]
@@ -26,13 +26,13 @@ MAX_EXACT_COUNT = 1 << 24  # dividing by this in float32 gives what NumPy gets t
 
 
 def _with_short_path(short: Reducer, general: Callable[..., Any]) -> Callable[..., Any]:
-    """`short` takes the calls with one managed array and only `axis` and `keepdims`."""
+    """`short` takes the calls with one numeric array and only `axis` and `keepdims`."""
 
     @functools.wraps(general)
     def call(a: Any, axis: Any = None, *rest: Any, **options: Any) -> Any:
         keepdims = options.get("keepdims", False)
         is_usual = not rest and len(options) == ("keepdims" in options) and type(keepdims) is bool
-        if is_usual and type(a) is duarray and a._plain is None:
+        if is_usual and type(a) is duarray and a._is_numeric:
             return short(a, axis, keepdims)
         return general(a, axis, *rest, **options)
 
@@ -41,13 +41,13 @@ def _with_short_path(short: Reducer, general: Callable[..., Any]) -> Callable[..
 
 def _short_path(general: Callable[..., Any], **options: Any) -> Reducer:
     """Recording is replayed even where the result then becomes a scalar."""
-    record = replay.Replayed(
+    record = Replayed(
         lambda array, axis, keepdims: general(array, axis, out=..., keepdims=keepdims, **options)
     )
 
     def call(array: Any, axis: Any, keepdims: bool) -> Any:
-        result = record.again((array, axis, keepdims), {}, learning=True)
-        return result if result._layout.shape else reductions.scalar(result, (array._buffer,))
+        result = record(array, axis, keepdims)
+        return result if result.ndim else reductions.scalar(result, (array._buffer,))
 
     return call
 

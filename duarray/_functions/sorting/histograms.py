@@ -12,8 +12,9 @@ from duarray._devices import transfers
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_creation import beside_operands
 from duarray._dispatch.numpy_source import by_numpy
-from duarray._dispatch.offloading import SCAN_COST, SORT_COST, np, offloads, packed
+from duarray._dispatch.offloading import np, offloads, packed
 from duarray._dispatch.registry import LIBRARY, OnHost, implements
+from duarray._dispatch.sizing import SCAN_COST, SORT_COST
 from duarray._functions.indexing import bounds
 from duarray._functions.sorting import sort
 from duarray._recording import operands

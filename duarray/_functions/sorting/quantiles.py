@@ -23,7 +23,7 @@ def _numpys(name: str) -> Any:
 
 def _sorted_lanes(a: Any, axis: int | None) -> Any:
     a = operands.array_operand(a)
-    if not a.size:
+    if not a.size or (axis is not None and a.ndim > sort.MAX_RANK):
         raise OnHost
     return sort.in_order(a.reshape(-1) if axis is None else np.moveaxis(a, axis, -1))
 

@@ -12,8 +12,9 @@ from duarray._array import host_access
 from duarray._array.array import duarray
 from duarray._dispatch import device_library
 from duarray._dispatch.numpy_source import REPLACEMENTS, compose, private
-from duarray._dispatch.offloading import SORT_COST, np, offloads, owning, packed
+from duarray._dispatch.offloading import np, offloads, owning, packed
 from duarray._dispatch.registry import LIBRARY, OnHost, implements
+from duarray._dispatch.sizing import SORT_COST
 from duarray._functions.indexing import bounds
 from duarray._recording import elementwise, operands
 

@@ -13,8 +13,6 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from duarray import _events
-
 _REGISTRATIONS = {"dask": "tasks", "dask.array": "chunks", "distributed": "serializers"}
 
 
@@ -22,6 +20,8 @@ def _register(name: str) -> None:
     try:
         importlib.import_module(f"{__name__}.{_REGISTRATIONS[name]}")
     except (ImportError, AttributeError) as error:
+        from duarray import _events
+
         _events.warn(f"duarray does not work with this version of {name}: {error}")
 
 

@@ -9,28 +9,21 @@ from distributed.protocol import dask_deserialize, dask_serialize
 
 from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._array.array import (
-    MIN_SIZE,
-    PLAIN_DEVICE,
+    adopt,
     current_device,
-    device_of,
     duarray,
     export,
-    managed,
-    plain,
 )
-from duarray._layout import is_numeric
-from duarray._memory import sharing
 from duarray._memory.devices import AUTO, Device
-from duarray._tape import tape
 from duarray.backend import BackendUnavailableError
 
 
 def _serialize(array: duarray) -> tuple[dict[str, Any], list[Any]]:
-    if array._plain is None and not array.flags.forc and 0 not in array.strides:
+    if not array._is_at_hand and not array.flags.forc and 0 not in array.strides:
         array = array.copy()  # packed where it is, so that only its own elements are downloaded
     real = export(array, writeable=False)
     header, frames = dask_serialize.dispatch(numpy.ndarray)(real)
-    own = {"numpy": header, "device": str(device_of(array)), "writeable": array.flags.writeable}
+    own = {"numpy": header, "device": str(array.device), "writeable": array.flags.writeable}
     return own, [memoryview(frame).toreadonly() for frame in frames]
 
 
@@ -48,12 +41,7 @@ def _deserialize(header: dict[str, Any], frames: list[Any]) -> duarray:
     if not header["writeable"]:
         frames = [bytearray(frame) if memoryview(frame).readonly else frame for frame in frames]
     real = dask_deserialize.dispatch(numpy.ndarray)(options, frames)
-    device = _landing(header["device"])
-    if not is_numeric(real.dtype) or (real.size < MIN_SIZE and device is PLAIN_DEVICE):
-        return plain(real)
-    buffer, layout = sharing.own(real if real.flags.aligned else real.copy("K"), device)
-    tape.note_allocation(buffer.nbytes)
-    return managed(buffer, layout)
+    return adopt(real if real.flags.aligned else real.copy("K"), _landing(header["device"]))
 
 
 dask_serialize.register(duarray, _serialize)

@@ -1,0 +1,43 @@
+"""The Python that the core calls for what it cannot do itself. Each part loads on first use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "_events": "user_line release_warnings",
+    "_layout": "make_layout",
+    "_memory.buffer": "allocate_evicting read_device upload",
+    "_memory.devices": "start_unasked",
+    "_tape.modes": "error_modes",
+    "_tape.direct": "run_by_numpy timed_entries",
+    "backend._ops": "op_for CAST WHERE",
+    "_tape.planning": "plan",
+    "_tape.run": "execute",
+    "_array.callers": "would_convert",
+    "_array.host_access": "element one_value store_object",
+    "_dispatch.fallback": "restore_elements run_on_host",
+    "_dispatch.registry": "dispatch",
+    "_dispatch.calls": "call_function call_method",
+    "_dispatch.ufuncs": "array_ufunc call_ufunc call_ufunc_method",
+    "_functions.indexing.basic": "get_item set_item",
+    "_functions.random.draws": "draw",
+    "_ndarray.attributes": "part_of_real set_attribute",
+    "_ndarray.operators": "matmul_in_place operate operate_on_one",
+    "_ndarray.printing": "summary",
+    "_ndarray.protocols": "buffer_source",
+}
+HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+
+
+class _Paths:
+    def __getattr__(self, name: str) -> Any:
+        if name not in HOME_OF:
+            raise AttributeError(name)
+        found = getattr(importlib.import_module(f"duarray.{HOME_OF[name]}"), name)
+        setattr(self, name, found)
+        return found
+
+
+general = _Paths()

@@ -1,0 +1,304 @@
+# Takes entries off the tape, and finds the way to run them.
+
+cdef enum:
+    EVERYTHING, OBSERVATION, FULL, EARLY  # as in `_planner.plan.Reason`
+
+cdef Cache plans = Cache("plans", 100_000)  # by structure, and weighed by entries
+
+
+cpdef compute(buffers, call_operands=()):
+    """Finish the writes to `buffers`, and the work that is linked with them.
+
+    `call_operands` are live, but probably only because they are the arguments of this call.
+    """
+    tape.observations += 1
+    wanted = [buffer for buffer in buffers if (<Buffer?>buffer).writers]
+    if wanted:
+        flush(OBSERVATION, wanted, call_operands)
+        for buffer in call_operands:
+            (<Buffer?>buffer).postponed = True
+
+
+cpdef release(Buffer buffer):
+    """Finish all work that reads or writes the buffer, so that it can be changed at once."""
+    if buffer.is_pending(True):
+        flush(EVERYTHING, [buffer], ())
+
+
+def flush_all():
+    if tape.entries or tape.run is not None:
+        flush(EVERYTHING, (), ())
+    tape.limit = tape.first_limit
+
+
+cpdef make_room():
+    """For a statement to call when it has appended its entries, and holds no temporary."""
+    cdef Py_ssize_t count = len(tape.entries)
+    if count < tape.limit:
+        return
+    tape.limit = min(max(2 * count, tape.first_limit), tape.max_entries)
+    if count >= tape.max_entries:
+        flush(FULL if tape.max_entries > 1 else EVERYTHING, (), ())
+    elif count >= tape.first_limit and is_loop_of_passes(tape.entries):
+        if not is_host_only((<Entry>tape.entries[0]).form.device):
+            flush(EARLY, (), ())
+
+
+cdef bint is_loop_of_passes(list entries) except -1:
+    """Whether these are iterations of a loop over large arrays, each of which ends a kernel.
+
+    A reduction, a gather or a slice does. Iterations of pure arithmetic fuse with each other.
+    """
+    cdef Py_ssize_t count = len(entries), period, place
+    cdef Entry entry, earlier
+    for entry in entries:
+        if entry.size >= tape.long_pass and (
+            REDUCE <= entry.form.kind <= GATHER or has_slice(entry)
+        ):
+            break
+    else:
+        return False
+    for period in range(1, count - count // 8 - 1):
+        for place in range(period, count):
+            entry, earlier = <Entry>entries[place], <Entry>entries[place - period]
+            if entry.form is not earlier.form or entry.size != earlier.size:
+                break
+        else:
+            return True
+    return False
+
+
+cdef bint has_slice(Entry entry) except -1:
+    for item, dtype in zip((*entry.operands, entry.target), entry.form.dtypes):
+        if dtype is not None and entry.size < (<Buffer>item).nbytes // dtype.itemsize:
+            return True
+    return False
+
+
+cpdef note_allocation(npy_intp nbytes):
+    """Count memory made outside the tape. A loop may feed the tape such arrays and drop them."""
+    cdef npy_intp retained = 0
+    cdef Batch batch
+    cdef Buffer buffer
+    tape.new_bytes += min(nbytes, tape.max_retained_bytes)
+    if tape.new_bytes < tape.max_retained_bytes // 4:
+        return
+    with lock:
+        tape.new_bytes = 0
+        batch = batch_of(tape.entries[:])
+        for buffer, is_live in zip(batch.buffers, batch.live):
+            retained += 0 if is_live or buffer.sync == UNINITIALIZED else buffer.nbytes
+        batch = buffer = None
+        if retained >= tape.max_retained_bytes:
+            flush(EVERYTHING, (), ())
+
+
+cdef int flush(int reason, linked_to, call_operands) except -1:
+    acquire_lock()
+    try:
+        while tape.run is not None:
+            go_on(-1, (), ())
+        go_on(reason, linked_to, call_operands)
+        while tape.run is not None:
+            go_on(-1, (), ())
+    finally:
+        release_lock()
+    if held_warnings_:
+        general.release_warnings()
+    return 0
+
+
+cdef int go_on(int reason, linked_to, call_operands) except -1:
+    """Start a run if there is a reason, and step it until it ends or a signal arrives."""
+    cdef Hold hold
+    cdef Run run
+    try:
+        begin_hold(&hold)
+        if reason >= 0:
+            start_run(reason, linked_to, call_operands)
+        while tape.run is not None and not (hold.has_signals and arrived):
+            run = tape.run
+            if not run.step() and tape.run is run:
+                tape.run = None
+    except AbandonedError:
+        pass
+    finally:
+        end_hold(&hold)
+    return 0
+
+
+cdef tuple connected(list entries, seeds):
+    """The entries linked to `seeds` by the buffers that they mention, and the others."""
+    cdef Py_ssize_t place, reached = 0, before = -1
+    cdef Entry entry
+    cdef bint is_linked
+    tape.stamp += 1
+    for seed in seeds:
+        (<Buffer>seed).stamp = tape.stamp
+    while before < reached < len(entries):
+        before, reached = reached, 0
+        for place in range(len(entries) - 1, -1, -1):
+            entry = <Entry>entries[place]
+            is_linked = entry.target.stamp == tape.stamp
+            for operand in entry.operands:
+                is_linked |= type(operand) is Buffer and (<Buffer>operand).stamp == tape.stamp
+            if is_linked:
+                reached, entry.target.stamp = reached + 1, tape.stamp
+                for operand in entry.operands:
+                    if type(operand) is Buffer:
+                        (<Buffer>operand).stamp = tape.stamp
+    if reached == len(entries):
+        return entries, []
+    return (
+        [entry for entry in entries if entry.target.stamp == tape.stamp],
+        [entry for entry in entries if entry.target.stamp != tape.stamp],
+    )
+
+
+@cython.final
+cdef class Batch:
+    """Some entries, as their structure and the buffers, scalars and numbers that fill it."""
+
+    cdef readonly list entries, buffers, scalars
+    cdef readonly Numbers alias_pattern  # for each mention, its buffer; an entry's output is first
+    cdef readonly Numbers numbers
+    cdef readonly bytes live  # for each buffer, whether anything refers to it but these entries
+    cdef readonly tuple request  # the reason, the wanted, the call's operands, and if accelerated
+
+    cdef void mention(self, PyObject* mentioned) noexcept:
+        cdef Buffer buffer = <Buffer>mentioned
+        if buffer.stamp != tape.stamp:
+            buffer.stamp, buffer.number, buffer.mentions = tape.stamp, len(self.buffers), 0
+            self.buffers.append(buffer)
+        buffer.mentions += 1
+        self.alias_pattern.items[self.alias_pattern.count] = buffer.number
+        self.alias_pattern.count += 1
+
+    cdef tuple places_of(self, buffers, bint even_postponed):
+        cdef Buffer buffer
+        return tuple([
+            buffer.number
+            for buffer in buffers
+            if buffer.stamp == tape.stamp and (even_postponed or not buffer.postponed)
+        ])
+
+    cdef tuple structure(self):
+        cdef Py_ssize_t place, count = len(self.entries), mentions = self.alias_pattern.count
+        cdef bytes key = PyBytes_FromStringAndSize(NULL, 8 * count + 4 * mentions)
+        cdef char* content = key
+        cdef int number
+        for place in range(count):
+            memcpy(content + 8 * place, &(<Entry>self.entries[place]).form.serial, 8)
+        for place in range(mentions):
+            number = <int>self.alias_pattern.items[place]
+            memcpy(content + 8 * count + 4 * place, &number, 4)
+        return count, key, self.live, self.request
+
+
+cdef Batch batch_of(list entries):
+    cdef Batch batch = Batch.__new__(Batch)
+    cdef Py_ssize_t mentions = 0, count = 0, place
+    cdef Entry entry
+    cdef PyObject* buffer
+    cdef char* live
+    for entry in entries:
+        mentions, count = mentions + 1 + len(entry.operands), count + entry.count
+    batch.entries, batch.buffers, batch.scalars = entries, [], []
+    batch.alias_pattern, batch.numbers = blank_numbers(mentions), blank_numbers(count)
+    batch.alias_pattern.count = count = 0
+    tape.stamp += 1
+    for entry in entries:
+        batch.mention(<PyObject*>entry.target)
+        for place in range(len(entry.operands)):
+            buffer = item_array(entry.operands)[place]
+            if buffer.ob_type == <PyTypeObject*>Buffer:
+                batch.mention(buffer)
+            else:
+                batch.scalars.append(<object>buffer)
+        memcpy(batch.numbers.items + count, entry.numbers, entry.count * sizeof(npy_intp))
+        count += entry.count
+    batch.live = PyBytes_FromStringAndSize(NULL, len(batch.buffers))
+    live = batch.live
+    for place in range(len(batch.buffers)):
+        # A stray reference can only make a dead buffer look live, which costs a store.
+        buffer = item_array(batch.buffers)[place]
+        live[place] = refcount(buffer) > 1 + (<Buffer>buffer).mentions
+    return batch
+
+
+cdef int start_run(int reason, linked_to, call_operands) except -1:
+    cdef list taken = tape.entries[:], chosen = taken, others = [], kept = []
+    cdef Py_ssize_t count = len(taken)
+    cdef Entry entry
+    cdef Run run = None
+    tape.observations += 1
+    if linked_to:
+        chosen, others = connected(taken, linked_to)
+    if reason == EVERYTHING or reason == OBSERVATION:
+        tape.limit = tape.first_limit
+    elif count < (tape.max_entries if reason == FULL else tape.first_limit):
+        return 0  # another thread came first
+    if not chosen:
+        return 0
+    run = planned_run(chosen, kept, reason, linked_to, call_operands)
+    if run is None:
+        run = DirectRun(chosen)
+    else:
+        for entry in chosen:
+            entry.claim(-1)
+        for entry in kept:
+            entry.claim(1)
+    tape.run = run
+    tape.entries[:count] = others + kept
+    return 0
+
+
+cdef inline double least_fused_work() noexcept:
+    return max(tape.kernel_cost, tape.load_cost - tape.host_work)
+
+
+cdef Run planned_run(list entries, list kept, int reason, linked_to, call_operands):
+    """None if the entries are better run one by one. `kept` receives those that stay on the tape.
+
+    That is only so on the host, where a kernel costs as much to launch as a pass over a large
+    array. There a structure is planned once the work done with it has paid for that.
+    """
+    cdef bint accelerated = not is_host_only((<Entry>entries[0]).form.device)
+    cdef double work = -1 if accelerated else direct_work(entries)
+    cdef Variants variants
+    cdef Batch batch
+    cdef Plan plan
+    if 0 <= work < least_fused_work():
+        return None
+    batch = batch_of(entries)
+    batch.request = (
+        reason, batch.places_of(linked_to, True), batch.places_of(call_operands, False), accelerated
+    )
+    key = batch.structure()
+    variants = plans.get(key)
+    if variants is None:
+        variants = plans.put(key, Variants(), len(entries))
+    found = variants.lookup(batch.numbers.items, batch.numbers.count)
+    if found is None:
+        variants.credit += work
+        if work >= 0 and variants.credit < tape.plan_cost * len(entries) * (1 + 3 * len(variants)):
+            return None
+        if len(variants):
+            plans.misses += 1
+            plans.put(key, variants, len(entries) * len(variants))
+        found = general.plan(batch, variants)
+    elif tape.on_hit is not None:
+        tape.on_hit(batch, *found)
+    plan = <Plan?>found[0]
+    if 0 <= work < tape.kernel_cost * plan.cost:
+        return None
+    kept += [entries[place] for place in plan.kept]
+    return PlannedRun(plan, batch, found[1])
+
+
+cdef class Run:
+    """Work that has left the tape and is still pending, so a failure loses and repeats nothing."""
+
+    cdef int step(self) except -1:
+        """Do the next piece, if there is one. True if more are left."""
+        return False

@@ -1,0 +1,90 @@
+# The engine's lock, and what keeps signal handlers and the garbage collector out of a kernel and
+# its bookkeeping. Either could raise between the two, or enter the engine again, and an update
+# would then run twice.
+
+lock = _thread.RLock()
+cdef object acquire_lock = lock.acquire, release_lock = lock.release
+
+# The signals that programs handle in Python. Asking about all 64 would slow every flush.
+cdef tuple SIGNALS = tuple([
+    getattr(_signal, name)
+    for name in "SIGINT SIGTERM SIGALRM SIGHUP SIGUSR1 SIGUSR2 SIGVTALRM SIGPROF".split()
+    if hasattr(_signal, name)
+])
+cdef object get_handler = _signal.getsignal, set_handler = _signal.signal
+cdef dict arrived = {}  # each signal's frame
+cdef dict handlers = {}  # that are being held back
+cdef object note_signal = arrived.__setitem__
+cdef object main_thread = None
+
+
+class AbandonedError(Exception):
+    """A kernel stopped for Ctrl-C. It can be run again from the start."""
+
+
+def check_for_ctrl_c():
+    """For a long kernel that changes none of its inputs to call now and then."""
+    if _signal.SIGINT in arrived and handlers.get(_signal.SIGINT) is _signal.default_int_handler:
+        raise AbandonedError
+
+
+cdef struct Hold:
+    bint has_signals, was_collecting
+
+
+cdef int begin_hold(Hold* hold) except -1:
+    """Until `end_hold`, which must follow even a failure, signals are only noted."""
+    global main_thread
+    hold.has_signals, hold.was_collecting = False, PyGC_Disable()
+    if main_thread is None:
+        import threading
+
+        main_thread = threading.main_thread().ident
+    if not handlers and <unsigned long>PyThread_get_thread_ident() == <unsigned long>main_thread:
+        hold.has_signals = True
+        for number in SIGNALS:
+            handler = get_handler(number)
+            if callable(handler):
+                handlers[number] = handler
+                set_handler(number, note_signal)
+    return 0
+
+
+cdef int restore_handlers() except -1:
+    for number in list(handlers):
+        set_handler(number, handlers[number])
+        del handlers[number]
+    return 0
+
+
+cdef int end_hold(Hold* hold) except -1:
+    if hold.was_collecting:
+        PyGC_Enable()
+    if not hold.has_signals:
+        return 0
+    held = handlers.copy()
+    try:
+        restore_handlers()
+    finally:
+        if handlers:  # one that was already back has raised
+            restore_handlers()
+    while arrived:
+        number, frame = arrived.popitem()
+        try:
+            held[number](number, frame)
+        except KeyboardInterrupt as interrupt:
+            interrupt.__suppress_context__ = True
+            raise
+    return 0
+
+
+def _after_fork_in_child():
+    global main_thread
+    main_thread = _thread.get_ident()
+    release_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=acquire_lock, after_in_parent=release_lock, after_in_child=_after_fork_in_child
+    )
