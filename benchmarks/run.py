@@ -28,7 +28,12 @@ import timing
 from further import PROGRAMS
 from workloads import WORKLOADS, State, Workload
 
-CACHE_VARIABLES = ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+CACHE_VARIABLES = (
+    "CUPY_CACHE_DIR",
+    "CUDA_CACHE_PATH",  # the driver's, in which NVRTC keeps what it has compiled
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+)
 
 
 def run_once(
