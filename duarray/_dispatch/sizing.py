@@ -47,20 +47,24 @@ _GROUPS = {
     Rule("broadcast"): "copyto putmask",
     Rule(readers=ALL): """
         *copy *astype .flatten r_ c_ vstack hstack dstack column_stack append diff block delete
-        insert pad roll resize fft.fftshift fft.ifftshift tril triu diag diagflat vander angle sinc
+        insert roll resize fft.fftshift fft.ifftshift tril triu diag diagflat vander angle sinc
         polyval isreal iscomplex real_if_close gradient ediff1d trapezoid average cross piecewise
-        linalg.cross linalg.norm linalg.vector_norm linalg.matrix_norm linalg.trace unravel_index
-        ravel_multi_index tril_indices_from triu_indices_from diag_indices_from
+        linalg.cross linalg.trace unravel_index ravel_multi_index
+        tril_indices_from triu_indices_from diag_indices_from
     """,
     Rule(readers=2): """
-        *sum *prod *mean *var *std *min *max amin amax ptp nanmin nanmax nanvar nansum nanprod
-        nanmean nanstd nanargmin nanargmax *trace *round around concatenate stack ufunc.reduce
+        *var *std nanvar nansum nanprod nanmean nanstd nanargmin nanargmax *round around
+        concatenate stack
     """,
-    Rule(readers=2, stops_early=True): "*any *all *argmin *argmax",
+    Rule(readers=2, one_pass=True): """
+        *sum *prod *mean *min *max amin amax ptp nanmin nanmax *trace ufunc.reduce
+    """,
+    Rule(readers=ALL, one_pass=True): "pad linalg.norm linalg.vector_norm linalg.matrix_norm",
+    Rule(readers=2, one_pass=True, stops_early=True): "*any *all *argmin *argmax",
     Rule(readers=1): "isposinf isneginf nan_to_num .conj .conjugate",
     Rule(): ".fill fill_diagonal",
     Rule("index", 3): "*take take_along_axis .__getitem__",
-    Rule("product", 2, cost=1): """
+    Rule("product", 2, one_pass=True, cost=1): """
         matmul matvec vecmat vecdot *dot vdot inner tensordot linalg.tensordot linalg.matmul
         linalg.vecdot
     """,

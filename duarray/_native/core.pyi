@@ -218,6 +218,7 @@ class Tape:
     max_retained_bytes: int
     long_pass: int
     function_size: int
+    one_pass_size: int
     start_cost: float
     load_cost: float
     kernel_cost: float
@@ -338,6 +339,7 @@ class Rule:
         gives_values: bool = False,
         falls_back: bool = False,
         cost: float = 4,
+        one_pass: bool = False,
     ) -> Self: ...
 
 def exported_from(real: object) -> duarray | None: ...

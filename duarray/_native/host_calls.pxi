@@ -24,18 +24,18 @@ cdef class Rule:
 
     cdef int sizing
     cdef Py_ssize_t readers
-    cdef bint is_heavy, is_for_devices, stops_early, converts, gives_values, falls_back
+    cdef bint is_heavy, is_for_devices, is_one_pass, stops_early, converts, gives_values, falls_back
     cdef double cost  # of one element, in cheap operations
 
     def __cinit__(
         self, str sizing="largest", Py_ssize_t readers=0, bint heavy=False, bint for_devices=False,
         bint stops_early=False, bint converts=False, bint gives_values=False,
-        bint falls_back=False, double cost=4,
+        bint falls_back=False, double cost=4, bint one_pass=False,
     ):
         self.sizing, self.readers, self.is_heavy = SIZINGS.index(sizing), readers, heavy
         self.is_for_devices, self.stops_early = for_devices, stops_early
         self.converts, self.gives_values = converts, gives_values
-        self.falls_back, self.cost = falls_back, cost
+        self.falls_back, self.cost, self.is_one_pass = falls_back, cost, one_pass
 
 
 cdef Rule UPDATING = Rule("broadcast")
@@ -155,7 +155,7 @@ cdef object call_if_small(function, Rule rule, PyObject** args, Py_ssize_t count
     """NumPy's result, or `UNHANDLED` if Python must decide where the call goes."""
     cdef Py_ssize_t place, total = count + (0 if names == NULL else length(<object>names))
     cdef Survey survey
-    cdef npy_intp size, gain
+    cdef npy_intp size, gain, least
     cdef bint is_selective = False
     survey.largest = survey.arrays = survey.itemsize = survey.rank = survey.most = 0
     survey.product = survey.integers = survey.least = 1
@@ -193,7 +193,8 @@ cdef object call_if_small(function, Rule rule, PyObject** args, Py_ssize_t count
             if gain >= MIN_SIZE and rule.is_heavy:
                 return UNHANDLED
             gain = gain // 8 * (survey.itemsize or 8)
-            if gain >= tape.function_size and tape.host_work + gain * rule.cost >= tape.load_cost:
+            least = tape.one_pass_size if rule.is_one_pass else tape.function_size
+            if gain >= least and tape.host_work + gain * rule.cost >= tape.load_cost:
                 return UNHANDLED
             if survey.is_away and direct_work(tape.entries) >= least_fused_work():
                 return UNHANDLED  # a flush would cut that work short, and store its temporaries

@@ -40,7 +40,7 @@ cdef class Tape:
     cdef public Py_ssize_t small_streak  # small ops on data that was away, since a large one
     # Limits; see `_tape/limits.py`
     cdef public Py_ssize_t max_entries, first_limit, patience
-    cdef public npy_intp max_retained_bytes, long_pass, function_size
+    cdef public npy_intp max_retained_bytes, long_pass, function_size, one_pass_size
     cdef public double start_cost, load_cost, kernel_cost, plan_cost
     cdef public object on_hit  # for tests: sees each batch that a known plan is about to serve
 

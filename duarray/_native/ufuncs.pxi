@@ -25,7 +25,8 @@ cdef class Ufunc(Callable):
         is_plain = table.nout == 1 and table.nin <= 2 and not table.core_enabled
         # Only NumPy's own are known to promote by dtype alone.
         self.inputs = table.nin if is_plain and getattr(numpy, real.__name__, None) is real else 0
-        self.rule = Rule("product" if table.core_enabled else "broadcast", readers=table.nin)
+        sizing = "product" if table.core_enabled else "broadcast"
+        self.rule = Rule(sizing, readers=table.nin, one_pass=table.core_enabled)
         UFUNCS[real] = self
 
     cdef inline Loop loop_for(self, int first, int second):

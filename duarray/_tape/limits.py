@@ -14,6 +14,7 @@ tape.patience = 64  # small ops in a row that stay with data that is away, howev
 
 # What Python costs on the host, where NumPy could have done the work instead.
 tape.function_size = 8 * _LEAST  # the float64s for which our version of a function is worth calling
+tape.one_pass_size = 32 * _LEAST  # the same, where NumPy's version makes no temporary
 tape.kernel_cost = 32 * _LEAST  # a launch
 tape.plan_cost = 8 * _LEAST  # planning one entry
 tape.load_cost = 512 * _LEAST  # importing the planner or a function, which waits for so much work

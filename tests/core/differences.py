@@ -19,7 +19,8 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, numpy.inf, -numpy.inf, numpy.nan, 1e-
 def warm_up():
     """As after much work, when our functions have paid for their import and are used."""
     duarray.synchronize()
-    the_tape.load_cost, the_tape.function_size = 0, 65536
+    the_tape.load_cost = 0
+    the_tape.function_size = the_tape.one_pass_size = 65536
 
 
 @functools.lru_cache(512)

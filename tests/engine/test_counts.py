@@ -140,3 +140,35 @@ def test_one_mask_is_searched_once_until_it_changes(device):
         assert p.kernels == 3  # the search, the sum and the scatter
         mask[::2] = want[::2] = False
     numpy.testing.assert_array_equal(np.asnumpy(x), a)
+
+
+PRODUCTS = {
+    "matrix and vector": lambda np, a: a @ a[0],
+    "vector and matrix": lambda np, a: np.dot(a[0], a),
+    "vectors": lambda np, a: np.vdot(a, a),
+    "rows": lambda np, a: np.vecdot(a, a),
+    "einsum": lambda np, a: np.einsum("ij,ij->i", a, a),
+    "norm": lambda np, a: np.linalg.norm(a),
+}
+
+
+@pytest.mark.parametrize("side", [12, 800])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_the_host_leaves_a_product_of_finished_arrays_to_numpy(host, name, side):
+    real = numpy.random.default_rng(0).random((side, side))
+    a = np.array(real)
+    with np.profile() as p:
+        result = PRODUCTS[name](np, a)
+    assert (p.kernels, p.fallbacks) == (0, {})
+    numpy.testing.assert_array_equal(result, PRODUCTS[name](numpy, real))
+
+
+def test_the_host_does_not_store_a_large_matrix_for_one_product(host):
+    x = np.array(numpy.linspace(0, 1, 2000))
+    tracemalloc.start()
+    try:
+        np.asnumpy(np.exp(x[:, None] - x) @ x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.size * x.nbytes / 2

@@ -234,6 +234,7 @@ def test_a_repeated_store_rounds_a_long_integer_once(mode):
 
 def test_a_function_of_a_short_result_does_not_cut_long_work_short(launches, monkeypatch):
     monkeypatch.setattr(tape, "function_size", 1000)
+    monkeypatch.setattr(tape, "one_pass_size", 1000)
     x = duarray.array(numpy.ones((100, 50)))
     squares = x * x
     sums = squares.sum(axis=1).astype(float, copy=False)

@@ -33,6 +33,7 @@ TINY_THRESHOLDS = [
     (schedule, "MIN_ROWS", 10),
     (the_tape, "long_pass", 16),
     (strategies, "MIN_FUSED_ON_HOST", 16),
+    (strategies, "MIN_WORTH_MOVING", 16),
     (gather, "LONG_INDEX", 8),
 ]
 # How the host runs a batch: as its costs say, always as kernels, or entry by entry where it can.

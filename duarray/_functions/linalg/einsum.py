@@ -199,7 +199,7 @@ def _einsum(
         raise OnHost
     check_out(out, shape, dtype, casting)
     one_pass = len(arrays) > 1 and size == max([array.size for array in arrays])
-    if one_pass and not is_worth_fusing(arrays, size, dtype):
+    if one_pass and not is_worth_fusing(arrays, size, math.prod(shape)):
         raise OnHost
     wide = accumulator(dtype)
     factors = [

@@ -65,7 +65,7 @@ def _is_one_pass_on_device(a: Any, b: Any, terms: int) -> bool:
 def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
     """`a @ b` for operands that fit together."""
     if a.ndim == b.ndim == 1:
-        if not is_worth_fusing([a, b], a.size, dtype):
+        if not is_worth_fusing([a, b], a.size):
             raise OnHost
         return sum_of_products([a, b], (0,), dtype)
     terms = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
@@ -78,7 +78,7 @@ def _product(a: Any, b: Any, batch: Shape, dtype: DType) -> Any:
         batch
         and is_light
         and max(a.ndim, b.ndim) < MAX_RANK
-        and is_worth_fusing([a, b], total, dtype)
+        and is_worth_fusing([a, b], total, total // max(a.shape[-1], 1))
     ):
         left = a[..., None] if b.ndim > 1 else a
         right = b[..., None, :, :] if min(a.ndim, b.ndim) > 1 else b
@@ -171,7 +171,7 @@ def vecdot(
     place = normalize_axis_index(axis, len(shape) + 1)
     kept = (*shape[:place], 1, *shape[place:])
     check_out(out, kept if keepdims else shape, loop, casting)
-    if not is_worth_fusing([a, b], math.prod(shape) * a.shape[-1], loop):
+    if not is_worth_fusing([a, b], math.prod(shape) * a.shape[-1], math.prod(shape)):
         raise OnHost
     result = sum_of_products([a.conj(), b], (len(shape),), loop)
     if keepdims and not shape:
@@ -253,7 +253,7 @@ def vdot(a: Any, b: Any, /) -> Any:
         return total
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)
-    if a.size != b.size or not is_worth_fusing([a, b], a.size, dtype):
+    if a.size != b.size or not is_worth_fusing([a, b], a.size):
         raise OnHost
     if a.shape != b.shape or not a.ndim:
         a, b = a.reshape(-1), b.reshape(-1)

@@ -15,7 +15,7 @@ from duarray._functions.reduction import reductions
 from duarray._intent import HOST
 from duarray._layout import DType
 from duarray._memory.devices import AUTO, offload_target
-from duarray._native.core import Buffer, Replayed, the_tape
+from duarray._native.core import Buffer, Replayed, is_host_only, the_tape
 from duarray._planner.estimates import product_work
 from duarray._recording import elementwise, operands
 from duarray._signature import PRODUCT, Work
@@ -24,7 +24,9 @@ from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
 MAX_DEFERRED_TERMS = 1 << 31  # a longer product hides the time of its own flush
-MIN_FUSED_ON_HOST = 1 << 19  # elements; BLAS is quicker for fewer, whose product needs no flush
+MIN_FUSED_ON_HOST = 64 * MIN_SIZE  # terms; fewer would be stored and then added, not fused
+MAX_SHORT_SUM = 16  # terms for which NumPy's call of an inner loop costs more than they do
+MIN_WORTH_MOVING = 1 << 19  # elements of an operand on the host that placement should see
 
 
 def accumulator(dtype: DType) -> DType:
@@ -50,24 +52,32 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
     return dtype.type(reductions.finish(total, axes, False, None, factors))
 
 
-def is_worth_fusing(factors: Sequence[Any], size: int, dtype: DType) -> bool:
-    """NumPy's one loop is the quicker on the host, unless fusing saves storing an operand."""
-    buffers = operands.buffers_of(factors)
-    device = operands.common_device(buffers)
-    return operands.is_deferred(size, device, factors) and (
-        dtype.char not in "fdFD"
-        or (dtype.char in "fd" and size >= MIN_FUSED_ON_HOST)
+def _gains_on_host(buffers: Sequence[Buffer], size: int, sums: int = 1) -> bool:
+    """NumPy's one pass is quicker, unless its sums are short or an operand need not be stored."""
+    return size >= MIN_FUSED_ON_HOST and (
+        size <= MAX_SHORT_SUM * sums
         or any(buffer.is_pending(readers_too=False) for buffer in buffers)
-        or library.may_offload(device, size)
     )
 
 
-def _is_large_or_away(array: duarray) -> bool:
+def is_worth_fusing(factors: Sequence[Any], size: int, sums: int = 1) -> bool:
+    """Whether so many sums, of `size` terms in all, should be a reduction on the tape."""
+    buffers = operands.buffers_of(factors)
+    device = operands.common_device(buffers)
+    return operands.is_deferred(size, device, factors) and (
+        _gains_on_host(buffers, size, sums) or library.may_offload(device, size)
+    )
+
+
+def _fuses(array: duarray, *others: duarray) -> bool:
+    """Whether a product that reads `array` once is better as a reduction than left to BLAS."""
     buffer = array._buffer
-    if buffer.copy is not None or array.size >= MIN_FUSED_ON_HOST:
+    if buffer.copy is not None:
         return True
+    if is_host_only(buffer.device):
+        return _gains_on_host(operands.buffers_of([array, *others]), array.size)
     is_headed_there = buffer.state is not HOST or buffer.device.accelerator is not None
-    return is_headed_there and library.may_offload(buffer.device, 0)
+    return is_headed_there or array.size >= MIN_WORTH_MOVING
 
 
 @Replayed
@@ -92,7 +102,7 @@ def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
         and (any_rank or len(own.shape) == 1)
         and own.size >= max(MIN_SIZE, 2)
         and own.dtype.char == other.dtype.char in "fd"
-        and _is_large_or_away(a)
+        and _fuses(a, b)
     ):
         return None
     total = _recorded_total.again((a, b), {})
@@ -107,10 +117,10 @@ def matrix_and_vector(a: Any, b: Any) -> Any:
 
 
 def fuses_with_vector(matrix: Any) -> bool:
-    """Our reduction reads a matrix as fast as a library would, needs no flush, and fuses."""
+    """A device's reduction reads a matrix as fast as its library would, and needs no flush."""
     if matrix._is_at_hand or matrix._layout.dtype.char not in "fd":
         return False
-    return _is_large_or_away(matrix)
+    return _fuses(matrix)
 
 
 def by_library(a: Any, b: Any, terms: int, inner: int, dtype: DType) -> Any:
