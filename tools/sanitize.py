@@ -18,6 +18,11 @@ REPORTS = COPY / "reports"
 FOLDERS = ("backends", "benchmarks", "docs", "duarray", "tests", "tools")
 FILES = ("LICENSE", "Makefile", "README.md", "pyproject.toml", "setup.py")
 SANITIZERS = "-fsanitize=address,undefined"
+ADDRESS_OPTIONS = (
+    "detect_leaks=0",  # Python frees little at exit
+    "allocator_may_return_null=1",  # tests ask for more memory than there is
+    "quarantine_size_mb=32",  # the usual 256 would fill the tests' small Dask workers
+)
 
 
 def copy_checkout():
@@ -58,8 +63,7 @@ def main(arguments):
         LD_LIBRARY_PATH=os.pathsep.join(map(str, folders)),
         # Without the C++ library, the first exception in any extension would abort.
         LD_PRELOAD=f"{library('libasan.so')} {library('libstdc++.so')}",
-        # Python frees little at exit, and tests ask for more memory than there is.
-        ASAN_OPTIONS=f"detect_leaks=0:allocator_may_return_null=1:log_path='{REPORTS}/address'",
+        ASAN_OPTIONS=":".join([*ADDRESS_OPTIONS, f"log_path='{REPORTS}/address'"]),
         UBSAN_OPTIONS=f"print_stacktrace=1:log_path='{REPORTS}/undefined'",
     )
     # From files, since pytest hides what a passing test prints and loses what a crash does.

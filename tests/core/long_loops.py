@@ -48,6 +48,8 @@ def repeat(code, names, turns):
 
 
 def amounts(watched):
+    # NumPy looks methods up by new strings, and Python's type cache keeps up to 4,096 of them.
+    (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
     gc.collect()
     counts = [sys.getrefcount(each) for each in watched]
     return numpy.array(
