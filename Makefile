@@ -45,7 +45,7 @@ lint:
 	$(PREPARE) lint
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
-	$(WITH_TOOLS) cython-lint duarray/_native/*.pyx duarray/_native/*.pxi
+	$(WITH_TOOLS) cython-lint duarray/_native/*.pyx duarray/_native/*.pxi duarray/_native/*/*.pxi
 	$(RUN) -m mypy
 	$(RUN) -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-missing-stub \
 		--ignore-disjoint-bases duarray._native.core

@@ -18,7 +18,7 @@ except ModuleNotFoundError:
     sys.exit(TOOLS)
 
 FOLDER = Path("duarray", "_native")
-SOURCES = sorted(path for path in FOLDER.iterdir() if path.suffix in (".pyx", ".pxi", ".h"))
+SOURCES = sorted(path for path in FOLDER.rglob("*") if path.suffix in (".pyx", ".pxi", ".h", ".c"))
 
 
 def release(name):
@@ -47,7 +47,12 @@ class BuildCore(build_ext):
                 sys.exit("duarray needs a C compiler: install gcc, or run xcode-select --install.")
             extension.extra_compile_args = [] if "CFLAGS" in os.environ else ["-O2", "-g0"]
             # The library's memset clears a new object sooner than the compiler's own.
-            extension.extra_compile_args += ["-fno-builtin-memset", "-fno-plt"]
+            extension.extra_compile_args += [
+                "-fno-builtin-memset",
+                "-fno-plt",
+                "-fvisibility=hidden",
+                "-ffp-contract=off",  # NumPy rounds each product
+            ]
         if not Path(sysconfig.get_path("include"), "Python.h").exists():
             sys.exit("duarray needs Python's headers: install python3-dev (or python3-devel).")
         if release("Cython") < (3, 1) or release("numpy") < (2, 0):
@@ -69,7 +74,7 @@ class Distribution(setuptools.Distribution):
 
 core = setuptools.Extension(
     "duarray._native.core",
-    [(FOLDER / "core.pyx").as_posix()],
+    [path.as_posix() for path in SOURCES if path.suffix in (".pyx", ".c")],
     include_dirs=[numpy.get_include(), str(FOLDER)],
     define_macros=[
         ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),

@@ -158,17 +158,29 @@ class Torch(Peer):
             self.torch.cuda.empty_cache()
 
 
+class Numba(Peer):
+    """Hand-written parallel loops: the limit for the host's kernels to approach."""
+
+    def step(self, name: str, workload: Workload) -> Callable[[State], State] | None:
+        import numba_loops
+
+        loop = numba_loops.STEPS.get(name)
+        return loop and (lambda state: loop(*state))
+
+
 PEERS: dict[str, type[Peer]] = {
     "numpy": Peer,
     "cupy": Cupy,
     "duarray": Duarray,
     "jax": Jax,
     "torch": Torch,
+    "numba": Numba,
 }
 
 
 def installed(on_gpu: bool) -> list[str]:
-    return [n for n in PEERS if importlib.util.find_spec(n) and (on_gpu or n != "cupy")]
+    unsuited = "numba" if on_gpu else "cupy"
+    return [name for name in PEERS if importlib.util.find_spec(name) and name != unsuited]
 
 
 def gpu_name() -> str | None:

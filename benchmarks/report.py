@@ -12,6 +12,7 @@ LABELS = {
     "cupy": "CuPy",
     "jax": "jax.jit",
     "torch": "torch.compile",
+    "numba": "Numba loops",
     "duarray": "duarray",
 }
 COLOURS = {"numpy": "#bbbbbb", "cupy": "#999999", "jax": "#7fa7d1", "torch": "#e8b583"}

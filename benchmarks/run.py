@@ -1,4 +1,4 @@
-"""Time duarray beside whichever of NumPy, CuPy, jax.jit and torch.compile are installed.
+"""Time duarray beside whichever of NumPy, CuPy, jax.jit, torch.compile and Numba are installed.
 
 Inputs are resident before the clock starts, and all work is finished before it stops. Every
 kernel cache starts empty. Results are checked against the first library that runs.

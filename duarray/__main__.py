@@ -10,6 +10,7 @@ import sys
 
 import numpy
 
+from duarray._host.compiler import compiler
 from duarray._interop import runner
 from duarray._memory import devices
 from duarray._settings import settings
@@ -23,12 +24,20 @@ def _version(distribution: str) -> str:
         return "(not installed; running from a checkout)"
 
 
+def _host_compiler() -> str:
+    found = compiler()
+    if isinstance(found, str):
+        return f"The host's kernels are not compiled, and NumPy's loops run them. llvmlite: {found}"
+    return f"The host's kernels are compiled for {found.processor} by llvmlite {found.version}."
+
+
 def info() -> list[str]:
     lines = [
         f"duarray {_version('duarray')}",
         f"Python {platform.python_version()}, NumPy {numpy.__version__}",
         f"Host threads: {settings.threads}. "
-        f"Work under {settings.min_size:,} elements runs at once.",
+        f"Work under {settings.fused_size:,} elements runs at once.",
+        _host_compiler(),
     ]
     lines += [
         f"{name}={text}" for name, text in sorted(os.environ.items()) if name.startswith("DUARRAY_")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -12,8 +13,6 @@ import warnings
 from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple, final
-
-import numpy
 
 from duarray._native import core
 from duarray._settings import settings
@@ -24,8 +23,10 @@ if TYPE_CHECKING:
 
 Line = tuple[str, int]
 
-# NumPy's own Python code runs on our arrays, so its frames are not the user's either.
-_LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (__file__, numpy.__file__))
+FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}  # NumPy's, by their keys in `errstate`
+_PYTHONS_FOLDERS = tuple(  # the standard library, and the commands of installed packages
+    [os.path.dirname(path) + os.sep for path in (contextlib.__file__, sys.executable) if path]
+)
 _DEBUG_LEVEL = {"to_device": 1, "to_host": 1, "fallback": 1, "kernel": 2, "compile": 2}
 
 
@@ -58,21 +59,48 @@ kernel_names: dict[tuple[str, int | None], str] = {}
 
 def _user_frame() -> tuple[FrameType, int]:
     frame, depth = sys._getframe(1), 1
-    while frame.f_back and _is_library(frame.f_code.co_filename):
+    while frame.f_back and core.is_library(frame.f_code.co_filename):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
 
 @functools.lru_cache(1024)
-def _is_library(filename: str) -> bool:
-    if filename.startswith(_LIBRARY_FOLDERS):
-        return os.path.basename(os.path.dirname(filename)) != "tests"
-    return not {"duarray_numpy", "duarray_cupy"}.isdisjoint(filename.split(os.sep)[-3:-1])
+def _is_installed(filename: str) -> bool:
+    if filename.startswith(("<frozen ", *_PYTHONS_FOLDERS)):
+        return True
+    return not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep))
+
+
+def _program_frame() -> tuple[FrameType, FrameType | None]:
+    """The frame of the program's own code, and that of any installed library that it called.
+
+    In a program that is itself installed, there is no telling them apart.
+    """
+    frame: FrameType | None
+    frame = innermost = _user_frame()[0]
+    called = None
+    while frame is not None:
+        filename = frame.f_code.co_filename
+        if not core.is_library(filename):
+            if not _is_installed(filename):
+                return frame, called
+            called = frame
+        frame = frame.f_back
+    return innermost, None
 
 
 def user_line() -> Line:
-    frame, _ = _user_frame()
+    frame, _ = _program_frame()
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def _called_library() -> str:
+    _, frame = _program_frame()
+    if frame is None:
+        return ""
+    parts = str(frame.f_globals.get("__name__")).split(".")
+    public = itertools.takewhile(lambda part: not part.startswith("_"), parts)
+    return ".".join([*public, frame.f_code.co_qualname])
 
 
 def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
@@ -88,8 +116,14 @@ def warn_later(message: str) -> None:
 def release_warnings() -> None:
     while _held_warnings:
         message = next(iter(_held_warnings))
-        _held_warnings.pop(message, None)
-        warn(message)
+        scope = _held_warnings.pop(message, None)
+        if isinstance(message, str):
+            warn(message)
+        elif scope is not None:  # it names the line that recorded the work
+            module = scope.get("__name__", "<string>")
+            seen = scope.setdefault("__warningregistry__", {})
+            text, filename, line = message
+            warnings.warn_explicit(text, RuntimeWarning, filename, line, module, seen)
 
 
 def report(kind: str, amount: int = 1, name: str = "") -> None:
@@ -114,13 +148,16 @@ class _Span:
         self._kind, self._amount, self._place = kind, amount, place
         self._line = running_line or user_line()
         self.name = kernel_names.get(self._line, name) if kind in ("kernel", None) else name
+        if kind == "to_host":
+            self.name = _called_library()
 
     def __enter__(self) -> None:
         self._entered = time.perf_counter()
         self._begin()
         if self._place is not None:
             where = f"{os.path.basename(self._line[0])}:{self._line[1]}"
-            self._place.backend.open_range(f"{self.name or self._kind} at {where}")
+            what = self._kind if self._kind == "to_host" else self.name or self._kind
+            self._place.backend.open_range(f"{what} at {where}")
         self._outer, _thread.span = _thread.span, self
 
     def _begin(self) -> None:

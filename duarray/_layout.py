@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, final
@@ -265,3 +266,10 @@ def _columns(layout: Layout, pitch: int) -> tuple[int, int]:
     across = [(extent, stride) for extent, stride in layout.cells[3] if stride % pitch]
     shape, strides = tuple([n for n, _ in across]), tuple([s for _, s in across])
     return span(shape, strides, layout.dtype.itemsize, layout.offset)
+
+
+@functools.cache
+def reuses_temporaries() -> bool:
+    """Whether this NumPy writes a large result over a temporary operand, whose layout it keeps."""
+    square = numpy.zeros((256, 256))
+    return bool((square * square.copy("F")).flags.f_contiguous)

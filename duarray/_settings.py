@@ -8,7 +8,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from duarray._cores import usable_cores
+
 T = TypeVar("T")
+MAX_THREADS = 1024
 
 _SWITCH = {
     **dict.fromkeys(("1", "true", "on", "yes"), True),
@@ -73,11 +76,6 @@ def _debug_level(text: str) -> int:
     return int(_SWITCH[text]) if text in _SWITCH else _whole_number(0, 3)(text)
 
 
-def _default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)  # beyond this, tiles queue for the interpreter lock
-
-
 class Settings:
     def __init__(self) -> None:
         self.device = _read(
@@ -92,16 +90,15 @@ class Settings:
         self.min_size = _read(
             "DUARRAY_MIN_SIZE", 65_536, _whole_number(0), "a number of elements, such as 0 or 1e6"
         )
+        is_given = os.environ.get("DUARRAY_MIN_SIZE", "").strip()
+        self.fused_size = self.min_size if is_given else 8192  # while no device is running
         self.fallback = _read(
             "DUARRAY_FALLBACK", "allow", _matching("allow|warn|raise"), "allow, warn or raise"
         )
         self.fuse = _read("DUARRAY_FUSE", True, _SWITCH.__getitem__, "1, 0, true, false, on or off")
-        self.threads = _read(
-            "DUARRAY_NUM_THREADS",
-            _default_threads(),
-            _whole_number(1, 1024),
-            "a whole number from 1 to 1024",
-        )
+        self.threads: int = _read(
+            "DUARRAY_NUM_THREADS", 0, _whole_number(1, MAX_THREADS), "a whole number from 1 to 1024"
+        ) or min(usable_cores(), MAX_THREADS)
         self.memory_limit: MemoryLimit | None = _read(
             "DUARRAY_MEMORY_LIMIT", None, parse_memory, "a size such as 1e9, 500MB, 2GiB or 50%"
         )

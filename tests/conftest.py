@@ -14,10 +14,13 @@ import pytest
 
 import duarray
 import kernel_rules
+from compiling import compiling_at_once
 from duarray._array.array import current_device
+from duarray._host import program as host_program
 from duarray._memory import devices
-from duarray._native.core import the_tape
+from duarray._native.core import example, the_tape
 from duarray._settings import settings
+from duarray._tape import placement
 from duarray.backend import BackendUnavailableError
 from duarray_numpy import NumpyBackend
 
@@ -61,6 +64,7 @@ def running(mode):
     duarray.synchronize()
     before, settings.backend = settings.backend, backend
     devices.offload_target(start=True)
+    placement.forgive_losses()
     token = current_device.set(duarray.Device(device))
     try:
         yield mode
@@ -78,17 +82,19 @@ def accelerator_in_use():
 @pytest.fixture(autouse=True)
 def kernels_follow_the_rules(monkeypatch):
     """Check each kernel of the host and of `sim`. A failure counts even if something catches it."""
-    prepare, broken = NumpyBackend.prepare, []
+    prepare, on_host, broken = NumpyBackend.prepare, host_program.prepare, []
 
-    def checked(self, device, kernel):
+    def checked(kernel):
         try:
-            kernel_rules.check_kernel(kernel)
+            # Reading a traced number would pin the launch to it.
+            kernel_rules.check_kernel(kernel.with_numbers(map(example, kernel.numbers)))
         except kernel_rules.BrokenKernelError as error:
             broken.append(error)
             raise
-        return prepare(self, device, kernel)
+        return kernel
 
-    monkeypatch.setattr(NumpyBackend, "prepare", checked)
+    monkeypatch.setattr(NumpyBackend, "prepare", lambda *a: prepare(*a[:2], checked(a[2])))
+    monkeypatch.setattr(host_program, "prepare", lambda kernel: on_host(checked(kernel)))
     yield
     if broken:
         raise broken[0]
@@ -122,6 +128,13 @@ def backend(request):
     """Each backend once."""
     with running(request.param):
         yield request.param
+
+
+@pytest.fixture
+def compiled(host):
+    """On the host, where all work is planned and each formula is compiled before it first runs."""
+    with compiling_at_once():
+        yield
 
 
 @pytest.fixture(params=["sim", "cuda"])

@@ -34,10 +34,11 @@ assert callable(entry.load())
 """
 
 
-def run(*command, folder):
+def run(*command, folder, **variables):
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith(("DUARRAY_", "PYTHONPATH"))
     }
+    environment |= variables
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{done.stdout}{done.stderr}\nThis failed: {' '.join(map(str, command))}")
@@ -68,15 +69,17 @@ class Environment:
         for name in ("benchmarks", "tests", "tools"):
             shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
 
-    def pip(self, *arguments):
-        run(sys.executable, "-m", "pip", "--python", self.python, *arguments, folder=self.folder)
+    def pip(self, *arguments, **variables):
+        pip = sys.executable, "-m", "pip", "--python", self.python
+        run(*pip, *arguments, folder=self.folder, **variables)
 
     def run(self, *arguments):
         return run(self.python, *arguments, folder=self.folder)
 
-    def try_install(self, label, url, *others):
+    def try_install(self, label, url, *others, **variables):
         self.pip("uninstall", "--yes", "duarray")
-        self.pip("install", "--no-compile", url, *PROJECT["optional-dependencies"]["demo"], *others)
+        demo = PROJECT["optional-dependencies"]["demo"]
+        self.pip("install", "--no-compile", url, *demo, *others, **variables)
         self.run("-c", PROBE)
         (self.folder / "diffusion.png").unlink(missing_ok=True)
         self.run("diffusion.py", "--steps=4")
@@ -108,7 +111,8 @@ def check_oldest(python, work, sdist):
 
 def check_newest(python, work, sdist):
     environment = Environment(python, work / "newest")
-    environment.try_install("the last commit's git URL", f"git+{ROOT.as_uri()}")
+    # The sdist's build has the usual flags, and takes several times as long.
+    environment.try_install("the last commit's git URL", f"git+{ROOT.as_uri()}", CFLAGS="-O0 -g0")
     environment.try_install("the sdist", sdist.as_uri(), *TEST_TOOLS)
     environment.test()
 

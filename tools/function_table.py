@@ -50,9 +50,10 @@ gives the reason. Classes and constants are not listed.
 An elementwise ufunc's note gives the most by which its result may differ from NumPy's, in units in
 the last place (ulps). Without one, the bits are NumPy's.
 
-Random numbers are NumPy's own for the same seed. `Generator.random` and `Generator.uniform` draw on
-the device with the default bit generator, PCG64. Shuffles and choices draw positions on the host
-and gather on the device. `RandomState`'s methods run as the functions of `numpy.random` do.
+Random numbers are NumPy's own for the same seed. Uniform, normal and exponential float64s are drawn
+on the device with the default bit generators, PCG64 and MT19937, and so are uniform float32s with
+PCG64. Shuffles and choices draw positions on the host and gather on the device. `RandomState`'s
+methods run as the functions of `numpy.random` do.
 """
 
 

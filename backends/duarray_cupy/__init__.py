@@ -5,12 +5,13 @@ Importing this package does not import CuPy; starting the backend does.
 
 from __future__ import annotations
 
-import ctypes
 import operator
-import os
 
 from duarray.backend import Backend, BackendUnavailableError, Services
+from duarray_cupy._driver import has_driver, wait_until_awake, wake
 from duarray_cupy._importing import import_cupy
+
+__all__ = ["has_driver", "start", "wait_until_awake", "wake"]
 
 _REMEDY = (
     "A GPU needs NVIDIA's driver, and duarray's cuda12 or cuda13 extra to match the CUDA version "
@@ -24,19 +25,13 @@ UNDOCUMENTED = (
 ).split()
 
 
-def has_driver() -> bool:
-    try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
 def start(services: Services) -> Backend:
     """The backend, or `BackendUnavailableError` with the cause and the remedy."""
     stage = "CuPy failed to import"
     try:
+        wake()
         cupy = import_cupy()
+        wait_until_awake()
         stage = "CUDA found no usable device"
         if not cupy.cuda.runtime.getDeviceCount():
             raise RuntimeError("the device count is 0")

@@ -25,6 +25,9 @@ from duarray_cupy._gpu import Gpu
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._routines import matmul
 
+FLOAT64_ATTRIBUTES = 13, 87  # CUDA's numbers for the clock, and for float32's speed over float64's
+FLOAT32_LANES = 128  # of one multiprocessor
+
 
 class CupyBackend(Backend):
     kind = "cuda"
@@ -88,6 +91,11 @@ class CupyBackend(Backend):
             if name.startswith("fft"):
                 with self._gpus[device]:
                     cupy.fft.config.get_plan_cache().clear()  # each plan keeps its workspace
+
+    def float64_rate(self, device: int) -> float:
+        kilohertz, slowdown = (runtime.deviceGetAttribute(n, device) for n in FLOAT64_ATTRIBUTES)
+        lanes = FLOAT32_LANES * self._gpus[device].info.multi_processor_count
+        return float(1e3 * kilohertz * lanes / slowdown)
 
     def synchronize(self, device: int) -> None:
         self._gpus[device].attempt(runtime.deviceSynchronize)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable
 from importlib import resources
 
 from cupy.cuda import nvrtc
 
-from duarray.backend import Services
-from duarray_cupy import _cache, _ctrl_c
+from duarray.backend import Services, kernel_cache
+from duarray_cupy import _ctrl_c
 
 # NumPy rounds a product before adding it. CuPy's own compile path would also append -ftz=true,
 # which zeroes float32 subnormals, so NVRTC is called directly.
@@ -18,6 +20,9 @@ OPTIONS = ("--fmad=false", "--std=c++17", "--device-as-default-execution-space")
 
 class CompileError(RuntimeError):
     """NVRTC refused a kernel. The message holds its log."""
+
+
+_compiled_ahead: dict[str, bytes | CompileError] = {}  # by key, until they are asked for
 
 
 @functools.cache
@@ -36,25 +41,57 @@ def target_option(architecture: int) -> str:
     return f"--gpu-architecture=compute_{max(older, default=architecture)}"
 
 
-def build(source: str, architecture: int, services: Services) -> bytes:
-    """The binary for `source`, from the disk cache if it is there."""
+def build(
+    source: str, architecture: int, services: Services, later: Callable[[], Iterable[str]] = tuple
+) -> bytes:
+    """The binary for `source`, from the disk cache if it is there.
+
+    If not, the sources that `later` gives are compiled too, on other threads.
+    """
     services.show_source(source)
-    options = (*OPTIONS, target_option(architecture))
-    key = _cache.key_for(source, *headers().values(), *options, str(nvrtc.getVersion()))
-    binary = _cache.load(key)
-    if binary is None:
-        binary = _compile(source, options)
-        _cache.store(key, binary)
-        services.report("compile")
-    else:
-        services.report("cache_hit")
-    return binary
+    lean = ("--minimal",) * (nvrtc.getVersion() >= (12, 4))  # the same code, a little sooner
+    options = (*OPTIONS, *lean, target_option(architecture))
+    key = _key(source, options)
+    if key not in _compiled_ahead:
+        if (binary := kernel_cache.load(key)) is not None:
+            services.report("cache_hit")
+            return binary
+        others = {_key(text, options): text for text in (later() if services.threads > 1 else ())}
+        missing = {own: text for own, text in others.items() if kernel_cache.load(own) is None}
+        _compiled_ahead.clear()
+        _compile_together({key: source, **missing}, options, services)
+    outcome = _compiled_ahead.pop(key)
+    if isinstance(outcome, CompileError):
+        raise outcome
+    services.report("compile")
+    return outcome
 
 
-def _compile(source: str, options: tuple[str, ...]) -> bytes:
+def _key(source: str, options: tuple[str, ...]) -> str:
+    return kernel_cache.key_for(source, *headers().values(), *options, str(nvrtc.getVersion()))
+
+
+def _compile_together(
+    sources: dict[str, str], options: tuple[str, ...], services: Services
+) -> None:
+    waiting = deque(sources.items())
+
+    def work() -> None:
+        while True:
+            try:
+                key, source = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                _compiled_ahead[key] = binary = _run_nvrtc(source, options)
+            except CompileError as error:
+                _compiled_ahead[key] = error
+            else:
+                kernel_cache.store(key, binary)
+
     if threading.current_thread() is not threading.main_thread():
         _warm_up(options)
-    return _run_nvrtc(source, options)
+    _ctrl_c.held_during(functools.partial(services.run_together, work, len(sources)))
 
 
 @functools.lru_cache(16)
@@ -68,7 +105,7 @@ def _run_nvrtc(source: str, options: tuple[str, ...]) -> bytes:
     texts, names = [t.encode() for t in headers().values()], [n.encode() for n in headers()]
     program = nvrtc.createProgram(source, "kernel.cu", texts, names)
     try:
-        _ctrl_c.held_during(functools.partial(nvrtc.compileProgram, program, options))
+        nvrtc.compileProgram(program, options)
         fetch = nvrtc.getCUBIN if "=sm_" in options[-1] else nvrtc.getPTX
         return bytes(fetch(program)) + b"\0"  # CuPy cuts the last byte off either
     except nvrtc.NVRTCError as error:

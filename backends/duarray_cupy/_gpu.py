@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import cupy
 from cupy.cuda import driver, runtime
 
-from duarray.backend import Backend, DeclinedError, DeviceInfo, DeviceLostError
-from duarray_cupy import _compiler
+from duarray.backend import Backend, DeclinedError, DeviceInfo, DeviceLostError, later_kernels
+from duarray_cupy import _compiler, _driver
 from duarray_cupy._codegen.geometry import COUNTER_BYTES, PARTIAL_BYTES
+from duarray_cupy._codegen.source import generate
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._transfers import Transfers
 
@@ -58,7 +59,8 @@ class Gpu:
         self.stream = 0  # the handle of `queue`, which is where work goes now
         self._functions: OrderedDict[str, Function] = OrderedDict()
         self._thread = _Thread()
-        self._is_alone = runtime.getDeviceCount() == 1
+        self.launch_entry = _driver.launch_entry()
+        self.is_alone = runtime.getDeviceCount() == 1
 
     def __enter__(self) -> Gpu:
         thread, previous = self._thread, runtime.getDevice()
@@ -84,7 +86,7 @@ class Gpu:
 
         The call must do nothing if it fails.
         """
-        if self._is_alone and self._thread.has_context:
+        if self.is_alone and self._thread.has_context:
             try:
                 return call(*args)
             except RuntimeError:
@@ -100,10 +102,15 @@ class Gpu:
             except runtime.CUDARuntimeError as cause:
                 raise self.services.lose(self._backend, str(cause)) from error
 
+    def _later_sources(self) -> list[str]:
+        kernels = [kernel for kernel in later_kernels() if not kernel.matrix_factors]
+        sources = [generate(kernel, self.resident_threads).text for kernel in kernels]
+        return [source for source in sources if source not in self._functions]
+
     def function(self, source: str, name: str) -> Function:
         function = self._functions.get(source)
         if function is None:
-            binary = _compiler.build(source, self.architecture, self.services)
+            binary = _compiler.build(source, self.architecture, self.services, self._later_sources)
             function = self._functions[source] = Function(binary, name)
             if len(self._functions) > MAX_LOADED_KERNELS:
                 self._functions.popitem(last=False)
@@ -119,9 +126,13 @@ class Gpu:
             self.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
             raise DeclinedError("it failed to compile") from error
 
+    def check(self, status: int) -> None:
+        if status:
+            raise driver.CUDADriverError(status)
+
     @property
     def launch_kernel(self) -> Any:
-        """The driver's call. `_launch` takes it from here, so that it can run without CuPy."""
+        """The driver's call. Routines take it from here, so that they can run without a GPU."""
         return driver.launchKernel
 
     @property

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from duarray_cupy import _cache
+from duarray.backend import kernel_cache
 
 
 class _Forgiving:
@@ -32,8 +32,8 @@ class _Forgiving:
 
 def _cache_root() -> str | None:
     try:
-        root = _cache.folder().parent
-        _cache.make_private(root)
+        root = kernel_cache.folder().parent
+        kernel_cache.make_private(root)
     except OSError:
         return None
     return str(root)

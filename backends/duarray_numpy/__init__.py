@@ -1,4 +1,4 @@
-"""Runs planned kernels on the host with NumPy's own ufuncs, and has two pretend devices."""
+"""The host as a backend, and two pretend devices."""
 
 from duarray_numpy._backend import NumpyBackend
 from duarray_numpy._null import NullBackend

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 import numpy
 from numpy.typing import NDArray
 
-from duarray.backend import Backend, DeviceInfo, Kernel, Launch
-from duarray_numpy import _product
-from duarray_numpy._launch import TiledKernel
+from duarray.backend import Backend, DeviceInfo, Kernel, Launch, prepare_on_host
 
 Bytes = NDArray[numpy.uint8]
 
@@ -31,6 +29,4 @@ class NumpyBackend(Backend):
         into[:] = memory[offset : offset + into.size]
 
     def prepare(self, device: int, kernel: Kernel) -> Launch:
-        if factors := kernel.matrix_factors:
-            return _product.prepare(kernel, *factors, self.services)
-        return TiledKernel(kernel, self.services)
+        return prepare_on_host(kernel)

@@ -47,10 +47,9 @@ def adopt(real: NDArray[Any], device: Device = PLAIN_DEVICE) -> duarray:
 
 
 def pin(array: duarray) -> NDArray[Any]:
-    """Like `export`, for handing out an address. Nobody gives that back, so it holds for life."""
+    """Like `export`, for handing out an address."""
     real = export(array, writeable=True)
-    if array._is_numeric:
-        array._buffer.is_addressed = True
+    array._note_address()
     return real
 
 

@@ -28,6 +28,8 @@ def values(array: duarray, call_operands: Sequence[Buffer] = ()) -> NDArray[Any]
     if not array._is_numeric:
         return array._real  # type: ignore[no-any-return]
     buffer, layout = array._buffer, array._layout
+    if not layout.size:
+        return tape.host_view(buffer, layout, READ)
     if _threads.has_company():
         tape.await_value(buffer, call_operands)
     with tape.lock:

@@ -10,7 +10,7 @@ from duarray._array.array import duarray
 from duarray._devices import copies, transfers
 from duarray._memory import devices, streams
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
-from duarray._tape import modes, tape
+from duarray._tape import modes, placement, tape
 from duarray.backend import Marker, Queue
 
 _outer = contextvars.ContextVar[tuple[tuple["Stream", streams.Choice], ...]](
@@ -169,6 +169,7 @@ def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
     device = x.device if device is None else transfers.device(device)
     with tape.lock:
         place = devices.offload_target(start=True) if device is AUTO else device.accelerator
+        placement.forgive_losses()
         if x._is_numeric:
             tape.compute([x._buffer])
             # An alias may change shared memory at any time, so each use uploads that.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from duarray import _threads
+from duarray import _events, _threads
 from duarray._array import host_access
 from duarray._array.array import current_device, duarray, wrap
 from duarray._devices import copies
@@ -160,6 +160,7 @@ def synchronize() -> None:
             with tape.lock:
                 streams.let_go(place)
     faults.unchecked_kernels.clear()
+    _events.release_warnings()  # of work that was still queued
 
 
 def sync_state(array: duarray) -> SyncState:

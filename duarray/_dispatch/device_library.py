@@ -29,7 +29,7 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     if not record.is_deferrable() or not library.may_offload(device, size):
         raise OnHost
     views = {id(array): operands.as_view(array) for array in arrays}
-    place = library.choose_place(list(views.values()), device, size, size)
+    place = library.choose_place(name, list(views.values()), device, size)
     if place is None:
         raise OnHost
     keywords = {key: views.get(id(value), value) for key, value in options.items()}
@@ -60,7 +60,7 @@ def write(name: str, target: duarray, args: Sequence[Any], work: int, /) -> None
     device = operands.common_device(operands.buffers_of([target, *args]))
     given = [operands.as_view(value) if type(value) is duarray else value for value in args]
     views = [View(target._buffer, target._layout), *[v for v in given if type(v) is View]]
-    place = library.choose_place(views, device, work, work)
+    place = library.choose_place(name, views, device, work)
     if place is None:
         raise OnHost
     library.call(place, device, name, [views[0], *given], {}, written=[target._buffer])

@@ -86,8 +86,9 @@ def run_on_host(
                 return run_on_host(function, name, args, kwargs, None, device)
     tape.compute(buffers)
     arrays = list({id(array): array for array in arrays}.values())
+    for_values = not name.startswith((*KEEPERS, "lib.stride_tricks."))
     if read_only := _only_read(name, args, kwargs, arrays):
-        reals = {id(a): export(a, writeable=id(a) not in read_only) for a in arrays}
+        reals = {id(a): export(a, id(a) not in read_only, for_values) for a in arrays}
         leases = [core.lease_under(reals[key]) for key in read_only]
         try:
             result = _call(function, args, kwargs, reals, device)
@@ -98,7 +99,7 @@ def run_on_host(
         except (ValueError, TypeError):  # perhaps at a read-only argument; if not, it raises again
             if name.startswith(_READERS):
                 raise
-    reals = {id(array): export(array, writeable=True) for array in arrays}
+    reals = {id(array): export(array, True, for_values) for array in arrays}
     return _call(function, args, kwargs, reals, device)
 
 

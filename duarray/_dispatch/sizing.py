@@ -86,7 +86,7 @@ _GROUPS = {
         unique_values isin intersect1d setxor1d union1d setdiff1d cov corrcoef linalg.solve
         linalg.inv linalg.det linalg.slogdet linalg.cholesky linalg.qr linalg.eigh linalg.eigvalsh
         linalg.svd linalg.lstsq linalg.svdvals linalg.pinv linalg.matrix_rank linalg.tensorsolve
-        linalg.tensorinv linalg.multi_dot linalg.matrix_power
+        linalg.tensorinv linalg.multi_dot linalg.matrix_power polyfit
     """,
     Rule("index", ALL, for_devices=True, cost=SORT_COST): "*searchsorted",
     Rule(readers=2, for_devices=True, cost=SORT_COST): """

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextvars
 import functools
 import importlib
+import math
 import os
+import sys
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable
@@ -55,6 +57,7 @@ class Accelerator:
     def __init__(self, backend: Backend, index: int, info: DeviceInfo) -> None:
         self.backend, self.index, self.info = backend, index, info
         self.name = f"{backend.kind}:{index}"
+        self.float64_rate = backend.float64_rate(index)
         limit = settings.memory_limit
         self.limit = limit.of(info.total_memory) if limit else None
         self.used = 0
@@ -168,12 +171,6 @@ def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
         return failure
 
 
-@functools.cache
-def host_backend() -> Backend:
-    backend: Backend = importlib.import_module("duarray_numpy").NumpyBackend(services())
-    return backend
-
-
 def started() -> list[Accelerator]:
     """The devices of every backend that is running."""
     return [one for found in _backends.values() if isinstance(found, list) for one in found]
@@ -186,12 +183,25 @@ def offload_target(*, start: bool) -> Accelerator | None:
     return core.the_tape.target
 
 
-def start_unasked() -> None:
+def wake_unasked() -> None:
     """Without a driver, importing CuPy would cost a tenth of a second to learn nothing."""
-    if settings.backend or importlib.import_module("duarray_cupy").has_driver():
-        start_device()
-    else:
+    from importlib.util import find_spec
+
+    core.the_tape.wake_cost = math.inf
+    if settings.backend:
+        return
+    cuda = importlib.import_module("duarray_cupy")
+    if not (cuda.has_driver() and ("cupy" in sys.modules or find_spec("cupy"))):
         core.the_tape.may_start = False
+        return
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=cuda.wait_until_awake, after_in_child=_abandon_if_only_woken)
+    cuda.wake()
+
+
+def _abandon_if_only_woken() -> None:
+    if not started():  # otherwise `forking` does, once it has seen to the buffers
+        abandon_after_fork()
 
 
 def start_device() -> None:
@@ -206,7 +216,7 @@ def _publish() -> None:
     """Tell the core where `auto` work may go."""
     name = settings.backend or "cupy"
     found = None if name == "numpy" else _backends.get(name)
-    core.the_tape.target = found[0] if type(found) is list and found else None
+    core.the_tape.aim_at(found[0] if type(found) is list and found else None, bool(started()))
     core.the_tape.may_start = found is None and name != "numpy"
 
 
@@ -226,8 +236,6 @@ def retire(backend: Backend, reason: str) -> list[Accelerator]:
 def abandon_after_fork() -> None:
     """Make this child process a host-only one: a device context does not survive a fork."""
     places = started()
-    if not places:
-        return
     for place in places:
         for reference in list(place.residents.values()):
             if (buffer := reference()) is not None:

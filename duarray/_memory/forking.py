@@ -39,7 +39,8 @@ def _in_child() -> None:
         devices.inherited.append((buffer.hook, buffer.host, buffer.copy))
         buffer.hook = buffer.copy = None
         buffer.host, buffer.state, buffer.is_anchored = values, HOST, False
-    devices.abandon_after_fork()
+    if devices.started():
+        devices.abandon_after_fork()
     _in_parent()
 
 

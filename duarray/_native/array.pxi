@@ -16,7 +16,9 @@ cdef class duarray:
     # A view of `_buffer` or, for a dtype or an alignment that kernels cannot take, just `_real`.
     cdef object __weakref__
     cdef readonly Buffer _buffer
-    cdef readonly object _real
+    cdef object held  # `_real`, whose values may be out of date while it has `fields`
+    cdef Fields fields
+    cdef object addressed  # `held` again, so that its fields count as shared
     cdef public object _base  # of a view, the array that it was taken from
     cdef public bint _stays_array  # see `zero_d`
     cdef readonly bint _writeable
@@ -65,6 +67,10 @@ cdef class duarray:
         return True
 
     @property
+    def _real(self):
+        return real_of(self)
+
+    @property
     def _is_numeric(self):
         """Whether kernels can take it. If so it has `_buffer` and `_layout`, and if not `_real`."""
         return self._buffer is not None
@@ -74,7 +80,8 @@ cdef class duarray:
         """Whether NumPy may as well have it: it is not numeric, or small and ready on the host."""
         if self._buffer is None:
             return True
-        return self.count < MIN_SIZE and self._buffer.device is PLAIN and self._buffer.is_readable()
+        is_small = self.count < least_deferred
+        return is_small and self._buffer.device is PLAIN and self._buffer.is_readable()
 
     @property
     def _layout(self):
@@ -85,12 +92,23 @@ cdef class duarray:
             )
         return self.layout
 
+    cpdef _note_address(self):
+        """Nobody gives an address back, so the memory counts as shared for life."""
+        if self._buffer is not None:
+            self._buffer.is_addressed = True
+            return
+        self.addressed = self.held
+        if type(self._base) is duarray and (<duarray>self._base)._buffer is None:
+            (<duarray>self._base).addressed = (<duarray>self._base).held
+
     def _become(self, duarray other not None):
         """Make this another name for what `other` is."""
         if other is not self:
             self.set_dims(other.rank, other.extents, other.steps)
             self.type, self.offset, self._writeable = other.type, other.offset, other._writeable
-            self._buffer, self._real, self.layout = other._buffer, other._real, other.layout
+            real_of(self)  # views of its fields may live on, and must count it as an alias
+            self._buffer, self.held, self.layout = other._buffer, real_of(other), other.layout
+            self.fields = None
 
     @property
     def __class__(self):
@@ -103,7 +121,7 @@ cdef class duarray:
 
     @property
     def shape(self):
-        return self._real.shape if self._buffer is None else as_tuple(self.extents, self.rank)
+        return self.held.shape if self._buffer is None else as_tuple(self.extents, self.rank)
 
     @shape.setter
     def shape(self, shape):
@@ -111,7 +129,7 @@ cdef class duarray:
 
     @property
     def strides(self):
-        return self._real.strides if self._buffer is None else as_tuple(self.steps, self.rank)
+        return self.held.strides if self._buffer is None else as_tuple(self.steps, self.rank)
 
     @strides.setter
     def strides(self, strides):
@@ -119,7 +137,7 @@ cdef class duarray:
 
     @property
     def dtype(self):
-        return self._real.dtype if self._buffer is None else <object>DTYPES[self.type]
+        return self.held.dtype if self._buffer is None else <object>DTYPES[self.type]
 
     @dtype.setter
     def dtype(self, dtype):
@@ -127,19 +145,19 @@ cdef class duarray:
 
     @property
     def ndim(self):
-        return self._real.ndim if self._buffer is None else self.rank
+        return self.held.ndim if self._buffer is None else self.rank
 
     @property
     def size(self):
-        return self._real.size if self._buffer is None else self.count
+        return self.held.size if self._buffer is None else self.count
 
     @property
     def itemsize(self):
-        return self._real.itemsize if self._buffer is None else ITEMSIZES[self.type]
+        return self.held.itemsize if self._buffer is None else ITEMSIZES[self.type]
 
     @property
     def nbytes(self):
-        return self._real.nbytes if self._buffer is None else self.count * ITEMSIZES[self.type]
+        return self.held.nbytes if self._buffer is None else self.count * ITEMSIZES[self.type]
 
     @property
     def device(self):
@@ -167,7 +185,7 @@ cdef class duarray:
 
     def __len__(self):
         if self._buffer is None:
-            return len(self._real)
+            return len(self.held)
         if not self.rank:
             raise TypeError("len() of unsized object")
         return self.extents[0]
@@ -199,8 +217,8 @@ cdef class duarray:
             source = general.buffer_source(self, flags & PyBUF_FORMAT != 0)
         PyObject_GetBuffer(source, view, flags)
         # `ndarray(shape, buffer=x)` asks in this way, and then keeps the address but not the view.
-        if flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS and self._buffer is not None:
-            self._buffer.is_addressed = True
+        if flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS:
+            self._note_address()
 
     def __releasebuffer__(self, Py_buffer* view):
         pass  # without this slot, `frombuffer` would not keep the view either
@@ -399,7 +417,7 @@ cdef object complex_part(duarray array, str name):
 
 cpdef printable(duarray array):
     if array._buffer is None:
-        return array._real
+        return real_of(array)
     return leased(array, False) if array._buffer.is_readable() else general.summary(array)
 
 

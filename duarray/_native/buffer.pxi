@@ -12,6 +12,20 @@ cdef object READ = _intent.READ, WRITE = _intent.WRITE, OVERWRITE = _intent.OVER
 
 @cython.final
 @cython.no_gc
+cdef class Account:
+    """What placement knows of one kernel or library routine, in cheap operations on the host."""
+
+    cdef public double work  # that it has done on the host, with a device at hand
+    cdef public double gain  # of its runs on the device, less the downloads of their results
+    cdef public Py_ssize_t era  # an earlier one's losses are forgiven
+    cdef public double saving  # the share of its work that the device saves
+
+    cpdef void note_run(self, double work) noexcept:
+        self.gain = min(self.gain + work * self.saving, tape.start_cost)
+
+
+@cython.final
+@cython.no_gc
 cdef class DeviceCopy:
     """An allocation, counted against its device's limit for as long as it lives."""
 
@@ -61,6 +75,7 @@ cdef class Buffer:
     cdef public object hook
     cdef public object finding  # a view's bounds or true positions, until the next write
     cdef public double host_work  # done with this data, that a device would have done sooner
+    cdef public Account maker  # of the work that last wrote it on a device
     cdef public object watch  # see `reaper`
     cdef public object shared_at  # the user's line, if the buffer is worth a warning
     cdef public int repeated_uploads
@@ -101,8 +116,11 @@ cdef class Buffer:
             and host.nbytes >= self.nbytes
         ):
             raise ValueError("a host copy is a contiguous real array that is long enough")
-        self.block = None if host is None else lent_block(host, real_data(host))
-        self.watch, self.is_borrowed = None, False
+        if self.block is None or not self.block.has_records:
+            self.block = None if host is None else lent_block(host, real_data(host))
+            self.watch, self.is_borrowed = None, False
+        elif host is not None:
+            self.host[:] = host
 
     cpdef bint is_shared(self) noexcept:
         """Whether outside code can reach the host copy. Adopts memory that it no longer can."""
@@ -146,6 +164,8 @@ cdef class Buffer:
             if self.sync == DEVICE and intent is not OVERWRITE:
                 general.read_device(self, 0, self.host)
                 self.sync = SYNCED
+                if self.maker is not None:  # what the host writes will have to go back, too
+                    self.maker.gain -= self.nbytes * (0.5 if intent is READ else 1)
             if intent is not READ or self.sync == UNINITIALIZED:
                 self.become_only(None)
             return self.host

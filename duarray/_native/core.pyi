@@ -68,6 +68,14 @@ class Block:
     def is_ours_alone(self) -> bool: ...
 
 @final
+class Account:
+    work: float
+    gain: float
+    era: int
+    saving: float
+    def note_run(self, work: float) -> None: ...
+
+@final
 class DeviceCopy:
     place: Accelerator
     memory: Any
@@ -92,6 +100,7 @@ class Buffer:
     hook: Any
     finding: Any
     host_work: float
+    maker: Account | None
     watch: Any
     shared_at: Any
     repeated_uploads: int
@@ -125,6 +134,7 @@ class duarray:  # noqa: N801 - named like ndarray
     __hash__: ClassVar[None]  # type: ignore[assignment]
     def __init__(self, *args: Never, **options: Never) -> None: ...
     def _is_contiguous(self, fortran: bool) -> bool: ...
+    def _note_address(self) -> None: ...
     def _become(self, other: duarray) -> None: ...
     @type_check_only
     def __getattr__(self, name: str) -> Any: ...
@@ -192,7 +202,7 @@ class Span:
     offset: int
     def __new__(cls, real: NDArray[Any]) -> Self: ...
 
-def export(array: duarray, writeable: bool) -> NDArray[Any]: ...
+def export(array: duarray, writeable: bool, for_values: bool = False) -> NDArray[Any]: ...
 def lease_under(real: object) -> Lease | None: ...
 def holding(real: NDArray[Any]) -> duarray: ...
 def wrap(real: NDArray[Any], device: Device | None = None) -> duarray: ...
@@ -219,11 +229,17 @@ class Tape:
     long_pass: int
     function_size: int
     one_pass_size: int
+    wake_cost: float
     start_cost: float
     load_cost: float
     kernel_cost: float
     plan_cost: float
+    function_cost: float
+    thread_work: float
+    longest_formula: int
+    threads: int
     on_hit: Callable[[Batch, Plan, Numbers], object] | None
+    def aim_at(self, target: Accelerator | None, has_devices: bool) -> None: ...
 
 @final
 class Form:
@@ -266,12 +282,63 @@ def append(
     numbers: list[int],
 ) -> None: ...
 
+# sites.pxi
+
+def is_library(filename: str) -> bool: ...
+def warn_of(flags: int, name: str, entry: Entry | None) -> None: ...
+
+# tiles/program.pxi
+
+@final
+class TileProgram:
+    on_work: Callable[[TileProgram, int], bool] | None
+    names_lines: bool
+    def __new__(cls, *tables: Any) -> Self: ...
+    def __call__(
+        self, memories: Sequence[Any], scalars: Sequence[Any], numbers: Sequence[int]
+    ) -> None: ...
+    def use_compiled(self, place: int, address: int, lanes: int) -> None: ...
+    def positions(self, place: int) -> int: ...
+
+# driver.pxi
+
+class DriverLaunch:
+    is_direct: bool
+    def __init__(
+        self,
+        entry: int,
+        function: int,
+        stream: int,
+        threads: int,
+        arrays: Sequence[int],
+        fixed: Sequence[int],
+        scalars: Sequence[Any],
+        numbers: Sequence[int],
+    ) -> None: ...
+    def __call__(
+        self, memories: Sequence[Any], scalars: Sequence[Any], numbers: Sequence[int] = ()
+    ) -> None: ...
+    def send(self) -> int: ...
+
+# shortcuts/products.pxi
+
+def total_on_device(first: object, second: object) -> Any: ...
+
+# shortcuts/rearranging.pxi
+
+def copy_on_host(real: NDArray[Any]) -> duarray: ...
+
+# shortcuts/reductions.pxi
+
+def order_of_terms(array: duarray, axes: Iterable[int]) -> str | None: ...
+
 # flush.pxi and launch.pxi
 
 def compute(buffers: Iterable[Buffer], call_operands: Iterable[Buffer] = ()) -> None: ...
 def release(buffer: Buffer) -> None: ...
 def flush_all() -> None: ...
 def make_room() -> None: ...
+def later_steps() -> list[tuple[Step, tuple[int, ...]]]: ...
 def note_allocation(nbytes: int) -> None: ...
 
 @final
@@ -289,7 +356,10 @@ class Step:
     task: Any
     arguments: tuple[tuple[int, Intent, bool], ...]
     launches: dict[Any, Variants]
-    def __new__(cls, task: Any, start: int, stop: int, launches: dict[Any, Variants]) -> Self: ...
+    account: Account
+    def __new__(
+        cls, task: Any, start: int, stop: int, launches: dict[Any, Variants], account: Account
+    ) -> Self: ...
 
 @final
 class Plan:
@@ -301,7 +371,6 @@ class Plan:
         steps: tuple[Step, ...],
         kept: tuple[int, ...],
         touched: tuple[int | None, ...],
-        cost: float,
     ) -> Self: ...
 
 def launch_kernel(

@@ -15,8 +15,10 @@ from libc.string cimport memcmp, memcpy, memset
 
 import _signal
 import _thread
+import gc
 import operator
 import os
+import threading
 
 import numpy
 
@@ -50,6 +52,11 @@ cdef extern from "Python.h":
 
     #define rename_type(type, name) (((PyTypeObject *)(type))->tp_name = (name))
     #define allocate_object(type) PyObject_New(PyObject, type)
+    #if PY_VERSION_HEX >= 0x030E0000
+    #define is_temporary(value) PyUnstable_Object_IsUniqueReferencedTemporary(value)
+    #else
+    #define is_temporary(value) (Py_REFCNT(value) == 1)
+    #endif
     #if PY_VERSION_HEX >= 0x030C0000
     #define is_one_digit(number) PyUnstable_Long_IsCompact((PyLongObject *)(number))
     #define one_digit(number) PyUnstable_Long_CompactValue((PyLongObject *)(number))
@@ -59,6 +66,7 @@ cdef extern from "Python.h":
     #endif
     """
     bint SANITIZED
+    bint is_temporary(PyObject* value)
     bint is_one_digit(PyObject* number)
     Py_ssize_t one_digit(PyObject* number)
     PyObject* Py_False
@@ -80,8 +88,10 @@ cdef extern from "Python.h":
     int PyContextVar_Get(object variable, PyObject* default, PyObject** value) except -1
     void Py_XDECREF(PyObject* value)
     PyObject* PyErr_Occurred()
+    int PyErr_CheckSignals() except -1
     void* PyEval_GetFrame()
     void* PyMem_RawMalloc(size_t nbytes)
+    void* PyMem_RawCalloc(size_t count, size_t nbytes)
     void PyMem_RawFree(void* memory)
     int PyGC_Enable()
     int PyGC_Disable()
@@ -152,6 +162,14 @@ cdef extern from "elements.h" nogil:
     PyUFuncGenericFunction copy_loop_for_size(int itemsize)
     PyUFuncGenericFunction where_loop_for_size(int itemsize)
 
+cdef extern from "tiles/threads.h" nogil:
+    enum:
+        MAX_THREADS
+    ctypedef void (*Job)(void* context, int thread, Py_ssize_t index) noexcept
+    void run_jobs(Job job, void* context, Py_ssize_t count, int threads)
+    void rest_threads()
+    void forget_threads()
+
 _import_array()
 _import_umath()
 
@@ -164,9 +182,11 @@ cdef enum:
     WEAK_COMPLEX = 26
     NO_TYPE = 31
     TYPE_BITS = 5
+    NUMPY_BUFFER = 8192  # elements; some versions sum longer runs in pieces
 
 cdef npy_intp LARGEST_SIZE = (<npy_intp>1) << (8 * sizeof(npy_intp) - 6)
 cdef npy_intp MIN_SIZE = min(settings.min_size, LARGEST_SIZE)
+cdef npy_intp least_deferred = MIN_SIZE  # less while no device runs; see `Tape.target`
 cdef object UNHANDLED = object()  # in place of a result: ask the next, more general path
 cdef object general = general_paths
 

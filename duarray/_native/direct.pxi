@@ -1,12 +1,5 @@
 # Runs entries one by one, as NumPy would have, where a fused kernel would not pay for its launch.
 
-cdef dict FLOAT_ERRORS = {
-    UFUNC_FPE_DIVIDEBYZERO: ("divide", "divide by zero"),
-    UFUNC_FPE_OVERFLOW: ("over", "overflow"),
-    UFUNC_FPE_UNDERFLOW: ("under", "underflow"),
-    UFUNC_FPE_INVALID: ("invalid", "invalid value"),
-}
-
 
 cdef inline bint is_plain_host(Buffer buffer) noexcept:
     return buffer.copy is None and buffer.hook is None and buffer.sync != DEVICE
@@ -18,7 +11,7 @@ cdef double direct_work(list entries) except -2:
     cdef bint computes = False
     cdef Entry entry
     for entry in entries:
-        if entry.form.kind == PRODUCT or not is_plain_host(entry.target):
+        if entry.form.needs_kernel or not is_plain_host(entry.target):
             return -1
         if entry.form.device is not AUTO and entry.form.device.accelerator is not None:
             return -1
@@ -27,6 +20,8 @@ cdef double direct_work(list entries) except -2:
                 return -1
         work += entry.size * entry.form.weight
         computes |= not entry.form.is_copy
+    if len(entries) == 1:
+        work /= 4  # nothing fuses, and a kernel only gains by threads and by longer rows
     return work if computes else 0  # copies gain nothing by themselves
 
 
@@ -84,6 +79,7 @@ cdef class DirectRun(Run):
             if entry.size >= MIN_SIZE:
                 cost = entry.form.op.cost if entry.form.kind == MAP else 0
                 tape.host_work += entry.size * (cost + 2)  # with a load and a store
+            if entry.size >= least_deferred:
                 tape.small_streak = 0
         return len(self.entries) > 0
 
@@ -91,7 +87,9 @@ cdef class DirectRun(Run):
 cdef Loop loop_of(Form form):
     if form.direct is None:
         op, result = form.op, form.loop[len(form.loop) - 1]
-        if op.ufunc is not None and op.host is op.ufunc:
+        if form.kind == REDUCE and op.ufunc is not None:
+            form.direct = loop_like(op.ufunc, (result,) * 3)
+        elif op.ufunc is not None and op.host is op.ufunc:
             form.direct = find_loop(op.ufunc, form.loop)
         elif op.name in ("cast", "where"):
             form.direct = own_loop(result.num, op.name == "cast")
@@ -101,12 +99,16 @@ cdef Loop loop_of(Form form):
 
 
 cdef int run_entry(Entry entry) except -1:
+    cdef int kind = entry.form.kind
     for operand in entry.operands:
         if type(operand) is Buffer and (<Buffer>operand).block is None:
             (<Buffer>operand).acquire(None, READ)
-    if entry.form.kind == EMPTY:
+    if entry.size >= LONG_WORK:
+        hold_signals()
+    if kind == EMPTY:
         entry.target.acquire(None, OVERWRITE)
-    elif entry.form.kind != MAP or not run_elementwise(entry):
+    elif not (run_elementwise(entry) if kind == MAP else kind == REDUCE and run_reduction(entry)):
+        hold_signals()
         general.run_by_numpy(entry, as_tuple(entry.numbers, entry.count))
     return 0
 
@@ -147,9 +149,7 @@ cdef bint run_elementwise(Entry entry) except -1:
     target.sync, target.finding = HOST, None
     flags = run_walk(loop, &walk, operands, form.fresh)
     if flags:
-        for flag, (key, words) in FLOAT_ERRORS.items():
-            if flags & flag and key in form.modes.warns:
-                held_warnings_[f"{words} encountered in {loop.name.decode()}"] = None
+        warn_of(flags, loop.name.decode(), entry)
     return True
 
 

@@ -3,6 +3,9 @@
 cdef enum:
     EVERYTHING, OBSERVATION, FULL, EARLY  # as in `_planner.plan.Reason`
 
+cdef enum:
+    MANY_NAMES = 8
+
 cdef Cache plans = Cache("plans", 100_000)  # by structure, and weighed by entries
 
 
@@ -37,11 +40,27 @@ cpdef make_room():
     if count < tape.limit:
         return
     tape.limit = min(max(2 * count, tape.first_limit), tape.max_entries)
-    if count >= tape.max_entries:
+    if count >= tape.max_entries and is_in_long_formula(tape.entries):
+        tape.limit = count + tape.first_limit
+    elif count >= tape.max_entries:
         flush(FULL if tape.max_entries > 1 else EVERYTHING, (), ())
     elif count >= tape.first_limit and is_loop_of_passes(tape.entries):
         if not is_host_only((<Entry>tape.entries[0]).form.device):
             flush(EARLY, (), ())
+
+
+cdef bint is_in_long_formula(list entries) except -1:
+    """Whether a flush now would store many named values, which may well die when it ends."""
+    cdef Entry entry
+    cdef Py_ssize_t named = 0
+    if len(entries) >= tape.longest_formula:
+        return False
+    for entry in entries:
+        if entry.form.kind == MAP and entry.form.fresh:
+            named += refcount(<PyObject*>entry.target) > entry.target.readers + entry.target.writers
+        elif entry.form.kind == MAP or entry.form.kind == REDUCE:
+            return False
+    return named >= MANY_NAMES
 
 
 cdef bint is_loop_of_passes(list entries) except -1:
@@ -114,12 +133,16 @@ cdef int go_on(int reason, linked_to, call_operands) except -1:
     cdef Run run
     try:
         begin_hold(&hold)
+        if tape.has_devices or listeners_:
+            hold_signals()
         if reason >= 0:
             start_run(reason, linked_to, call_operands)
         while tape.run is not None and not (hold.has_signals and arrived):
             run = tape.run
             if not run.step() and tape.run is run:
                 tape.run = None
+            if hold.has_signals:
+                PyErr_CheckSignals()
     except AbandonedError:
         pass
     finally:
@@ -148,7 +171,7 @@ cdef tuple connected(list entries, seeds):
                     if type(operand) is Buffer:
                         (<Buffer>operand).stamp = tape.stamp
     if reached == len(entries):
-        return entries, []
+        return entries, None
     return (
         [entry for entry in entries if entry.target.stamp == tape.stamp],
         [entry for entry in entries if entry.target.stamp != tape.stamp],
@@ -227,8 +250,8 @@ cdef Batch batch_of(list entries):
 
 
 cdef int start_run(int reason, linked_to, call_operands) except -1:
-    cdef list taken = tape.entries[:], chosen = taken, others = [], kept = []
-    cdef Py_ssize_t count = len(taken)
+    cdef list taken = tape.entries[:], chosen = taken, others = None, kept = []
+    cdef Py_ssize_t count = len(taken), staying = 0
     cdef Entry entry
     cdef Run run = None
     tape.observations += 1
@@ -249,26 +272,37 @@ cdef int start_run(int reason, linked_to, call_operands) except -1:
         for entry in kept:
             entry.claim(1)
     tape.run = run
-    tape.entries[:count] = others + kept
+    tape.entries[:count] = others + kept if others else kept
+    for entry in chosen if type(run) is PlannedRun else ():
+        if staying < len(kept) and entry is kept[staying]:
+            staying += 1
+        else:  # the run keeps it for its line alone
+            entry.target, entry.operands = None, ()
     return 0
 
 
-cdef inline double least_fused_work() noexcept:
-    return max(tape.kernel_cost, tape.load_cost - tape.host_work)
+cdef inline double unpaid_load() noexcept:
+    return tape.load_cost - max(tape.host_work, tape.unplanned_work)
 
 
 cdef Run planned_run(list entries, list kept, int reason, linked_to, call_operands):
     """None if the entries are better run one by one. `kept` receives those that stay on the tape.
 
-    That is only so on the host, where a kernel costs as much to launch as a pass over a large
-    array. There a structure is planned once the work done with it has paid for that.
+    That is only so on the host, where a structure is planned once the work done with it has paid
+    for that.
     """
-    cdef bint accelerated = not is_host_only((<Entry>entries[0]).form.device)
-    cdef double work = -1 if accelerated else direct_work(entries)
+    device = (<Entry>entries[0]).form.device
+    cdef bint accelerated = accelerator_for(device) is not None
+    cdef double work = -1 if accelerated else direct_work(entries), cost
     cdef Variants variants
     cdef Batch batch
     cdef Plan plan
-    if 0 <= work < least_fused_work():
+    if device is AUTO and tape.may_start:
+        look_for_device(work if (<Entry>entries[0]).size >= MIN_SIZE else 0)
+        if tape.target is not None:
+            accelerated, work = True, -1
+    if 0 <= work < max(tape.kernel_cost, unpaid_load()):
+        tape.unplanned_work += work
         return None
     batch = batch_of(entries)
     batch.request = (
@@ -281,16 +315,22 @@ cdef Run planned_run(list entries, list kept, int reason, linked_to, call_operan
     found = variants.lookup(batch.numbers.items, batch.numbers.count)
     if found is None:
         variants.credit += work
-        if work >= 0 and variants.credit < tape.plan_cost * len(entries) * (1 + 3 * len(variants)):
-            return None
+        if work >= 0:
+            cost = tape.plan_cost * len(entries) * (1 + 3 * len(variants))
+            if variants.missed is None or variants.credit >= cost:
+                variants.note_miss(batch.numbers)
+            if variants.credit < cost:
+                return None
         if len(variants):
             plans.misses += 1
             plans.put(key, variants, len(entries) * len(variants))
+        hold_signals()
         found = general.plan(batch, variants)
     elif tape.on_hit is not None:
+        hold_signals()
         tape.on_hit(batch, *found)
     plan = <Plan?>found[0]
-    if 0 <= work < tape.kernel_cost * plan.cost:
+    if 0 <= work < tape.kernel_cost * len(plan.steps):
         return None
     kept += [entries[place] for place in plan.kept]
     return PlannedRun(plan, batch, found[1])

@@ -318,6 +318,7 @@ cdef class Variants:
 
     cdef list known  # the latest first
     cdef set changing
+    cdef Numbers missed  # the first inputs since the latest result for which there was none
     cdef Py_ssize_t capacity
     cdef double credit  # work that ran without a result, and so would have paid for one
 
@@ -338,6 +339,16 @@ cdef class Variants:
                     self.known.insert(0, self.known.pop(place))
                 return variant.result, outputs
         return None
+
+    cdef int note_miss(self, Numbers inputs) except -1:
+        """So that even the first result serves all the inputs that have been seen."""
+        cdef Py_ssize_t place
+        if self.missed is not None and self.missed.count == inputs.count:
+            for place in range(inputs.count):
+                if inputs.items[place] != self.missed.items[place]:
+                    self.changing.add(place)
+        self.missed = inputs
+        return 0
 
     def find(self, inputs):
         """A result that holds for the inputs, with its outputs for them. None if there is none."""
@@ -372,5 +383,5 @@ cdef class Variants:
             variant.compile(trace.instructions)
         self.known.insert(0, variant)
         del self.known[self.capacity:]
-        self.credit = 0
+        self.credit, self.missed = 0, None
         return variant.result, variant.outputs_for(variant.inputs.items)

@@ -70,7 +70,7 @@ cdef bint look_at(PyObject* item, Survey* survey, int depth, bint is_sized) exce
         survey.arrays, survey.is_nested = survey.arrays + 1, survey.is_nested or depth
         buffer = (<duarray>item)._buffer
         if buffer is None:
-            return is_real((<duarray>item)._real)
+            return is_real((<duarray>item).held)
         if buffer.device is not PLAIN:
             return False
         if not (buffer.is_writeable() if survey.writes else buffer.is_readable()):
@@ -193,10 +193,13 @@ cdef object call_if_small(function, Rule rule, PyObject** args, Py_ssize_t count
             if gain >= MIN_SIZE and rule.is_heavy:
                 return UNHANDLED
             gain = gain // 8 * (survey.itemsize or 8)
-            least = tape.one_pass_size if rule.is_one_pass else tape.function_size
+            least = tape.function_size
+            if rule.is_one_pass and (rule.sizing == MATRIX_PRODUCT or not survey.is_away):
+                least = tape.one_pass_size
             if gain >= least and tape.host_work + gain * rule.cost >= tape.load_cost:
                 return UNHANDLED
-            if survey.is_away and direct_work(tape.entries) >= least_fused_work():
+            pending = direct_work(tape.entries) if survey.is_away else -1
+            if pending >= max(tape.function_cost, unpaid_load()):
                 return UNHANDLED  # a flush would cut that work short, and store its temporaries
         if survey.is_away:
             if rule.sizing == NOTHING:
@@ -207,6 +210,8 @@ cdef object call_if_small(function, Rule rule, PyObject** args, Py_ssize_t count
             for place in range(total):
                 if not look_at(args[place], &survey, 0, False) or survey.is_away:
                     return UNHANDLED
+    if size >= MIN_SIZE and rule.sizing == MATRIX_PRODUCT:
+        make_way_for_blas()
     result = call_on_reals(function, rule, args, count, names, &survey)
     if size >= MIN_SIZE and not is_selective:
         if rule.sizing >= COUNTS or rule.sizing == INDEX:
@@ -235,7 +240,7 @@ cdef object as_real(value, Survey* survey, int depth):
     if type(value) is duarray:
         array = <duarray>value
         if array._buffer is None:
-            return array._real
+            return real_of(array)
         if array._buffer.is_writeable() if survey.writes else array._buffer.is_readable():
             return leased(array, survey.writes)
         return export(array, survey.writes)  # a finalizer or another thread has been at it

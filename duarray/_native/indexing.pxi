@@ -132,28 +132,20 @@ cdef object get_item(duarray array, key):
         tape.observations += 1
         return scalar_at(buffer.block.data + chosen.offset, array.type)
     if buffer is None and holds_objects(array) and selects_element(array, key):
-        return array._real[key]  # as it is, even if that is a real array
+        return array.held[key]  # as it is, even if that is a real array
     if buffer is None and type(key) is str:
         return field(array, key)
     args[0], args[1] = <PyObject*>array, <PyObject*>key
     result = get_picks(array, key) if array.rank == 1 else UNHANDLED
     if result is UNHANDLED:
+        result = get_masked(array, key)
+    if result is UNHANDLED:
         result = call_if_small(get_real_item, GETTING, args, 2, NULL)
     return general.get_item(array, key) if result is UNHANDLED else result
 
 
-cdef object field(duarray records, str name):
-    cdef duarray view
-    found = records._real[name]
-    if not is_real(found):
-        return found
-    view = over_real(found, PLAIN)
-    view._base = records if records._base is None else records._base
-    return view
-
-
 cdef inline bint holds_objects(duarray array) noexcept:
-    return is_real(array._real) and type_number(real_dtype(array._real)) == NPY_OBJECT
+    return is_real(array.held) and type_number(real_dtype(array.held)) == NPY_OBJECT
 
 
 cpdef bint selects_element(duarray array, key) except -1:
@@ -189,11 +181,17 @@ cdef int set_item(duarray array, key, value) except -1:
         return 0
     if kind == OTHER_KEY and array._writeable and array.rank == 1 and set_picks(array, key, value):
         return 0
+    if kind == OTHER_KEY and array._writeable and set_masked(array, key, value):
+        return 0
+    if array._buffer is None and type(key) is str and fields_of(array) is not None:
+        part = field(array, key)
+        if type(part) is duarray and (<duarray>part).rank:
+            return set_item(<duarray>part, Ellipsis, value)
     if kind == VIEW:
         array, key = selected(array, &chosen), Ellipsis  # so that only the part's size counts
     args[0], args[1], args[2] = <PyObject*>array, <PyObject*>key, <PyObject*>value
     if array._buffer is None and holds_objects(array) and selects_element(array, key):
-        general.store_object(array._real, key, value)
+        general.store_object(array.held, key, value)
     elif call_if_small(
         set_real_item, UPDATING if kind == VIEW else SETTING, args, 3, NULL
     ) is UNHANDLED:

@@ -2,6 +2,10 @@
 # its bookkeeping. Either could raise between the two, or enter the engine again, and an update
 # would then run twice.
 
+cdef enum:
+    LONG_WORK = 1 << 22  # cheap operations, between which Ctrl-C is looked for
+    UNLOCKED_WORK = 1 << 16  # more lets other threads run
+
 lock = _thread.RLock()
 cdef object acquire_lock = lock.acquire, release_lock = lock.release
 
@@ -15,7 +19,7 @@ cdef object get_handler = _signal.getsignal, set_handler = _signal.signal
 cdef dict arrived = {}  # each signal's frame
 cdef dict handlers = {}  # that are being held back
 cdef object note_signal = arrived.__setitem__
-cdef object main_thread = None
+cdef unsigned long main_thread = threading.main_thread().ident
 
 
 class AbandonedError(Exception):
@@ -30,24 +34,38 @@ def check_for_ctrl_c():
 
 cdef struct Hold:
     bint has_signals, was_collecting
+    unsigned long thread
+
+
+cdef Hold* open_hold = NULL  # the outermost, of the thread that has the lock
 
 
 cdef int begin_hold(Hold* hold) except -1:
-    """Until `end_hold`, which must follow even a failure, signals are only noted."""
-    global main_thread
+    """`end_hold` must follow, even after a failure."""
+    global open_hold
     hold.has_signals, hold.was_collecting = False, PyGC_Disable()
-    if main_thread is None:
-        import threading
-
-        main_thread = threading.main_thread().ident
-    if not handlers and <unsigned long>PyThread_get_thread_ident() == <unsigned long>main_thread:
-        hold.has_signals = True
-        for number in SIGNALS:
-            handler = get_handler(number)
-            if callable(handler):
-                handlers[number] = handler
-                set_handler(number, note_signal)
+    if open_hold == NULL:
+        open_hold, hold.thread = hold, PyThread_get_thread_ident()
     return 0
+
+
+cdef bint hold_signals() except -1:
+    """Until the hold ends, signals are only noted. True on the thread that handles them.
+
+    A handler runs only where Python code does, so short work within the core can do without this.
+    """
+    if <unsigned long>PyThread_get_thread_ident() != main_thread:
+        return False
+    if open_hold != NULL and open_hold.thread == main_thread:
+        if not open_hold.has_signals:
+            open_hold.has_signals = True
+            for number in SIGNALS:
+                handler = get_handler(number)
+                if callable(handler):
+                    handlers[number] = handler
+                    set_handler(number, note_signal)
+        return True
+    return False
 
 
 cdef int restore_handlers() except -1:
@@ -58,6 +76,9 @@ cdef int restore_handlers() except -1:
 
 
 cdef int end_hold(Hold* hold) except -1:
+    global open_hold
+    if open_hold == hold:
+        open_hold = NULL
     if hold.was_collecting:
         PyGC_Enable()
     if not hold.has_signals:
@@ -81,6 +102,7 @@ cdef int end_hold(Hold* hold) except -1:
 def _after_fork_in_child():
     global main_thread
     main_thread = _thread.get_ident()
+    forget_threads()
     release_lock()
 
 

@@ -11,14 +11,19 @@ cdef class Step:
     cdef readonly tuple arguments  # (buffer, intent, whether it is written to new memory)
     cdef tuple scalars, temporaries, releases
     cdef Py_ssize_t start, stop
+    cdef bint is_fill
     cdef readonly dict launches  # `Variants`, by place
+    cdef readonly Account account
 
-    def __cinit__(self, task, Py_ssize_t start, Py_ssize_t stop, dict launches):
+    def __cinit__(
+        self, task, Py_ssize_t start, Py_ssize_t stop, dict launches, Account account not None
+    ):
+        self.account = account
         self.task, self.device, self.streams = task, task.device, task.streams
         self.arguments = tuple([(a.buffer, a.intent, a.out_of_place) for a in task.arguments])
         self.scalars, self.releases = tuple(task.scalars), tuple(task.releases)
         self.temporaries = tuple(task.temporaries)
-        self.start, self.stop, self.launches = start, stop, launches
+        self.start, self.stop, self.launches, self.is_fill = start, stop, launches, task.is_fill
 
 
 @cython.final
@@ -26,17 +31,16 @@ cdef class Plan:
     cdef readonly tuple steps
     cdef readonly tuple kept  # the entries that stay on the tape
     cdef readonly tuple touched  # the buffers that steps number; None for a temporary
-    cdef double cost  # in launches of a prepared kernel
 
-    def __cinit__(self, tuple steps, tuple kept, tuple touched, double cost):
-        self.steps, self.kept, self.touched, self.cost = steps, kept, touched, cost
+    def __cinit__(self, tuple steps, tuple kept, tuple touched):
+        self.steps, self.kept, self.touched = steps, kept, touched
 
 
 @cython.final
 cdef class PlannedRun(Run):
     cdef list steps  # the next is last
     cdef list held  # only what a kernel touches, so that dead inputs are freed as the run goes
-    cdef list scalars
+    cdef list scalars, entries
     cdef Numbers numbers
     cdef bytearray is_written
     cdef bint ran_out_of_memory
@@ -46,6 +50,7 @@ cdef class PlannedRun(Run):
         cdef Step step
         self.steps, self.scalars, self.numbers = list(plan.steps), batch.scalars, numbers
         self.steps.reverse()
+        self.entries = batch.entries
         self.held = [None if place is None else batch.buffers[place] for place in plan.touched]
         self.is_written = bytearray(len(self.held))
         for step in self.steps:
@@ -112,9 +117,70 @@ cdef class PlannedRun(Run):
         return 0
 
 
+def later_steps():
+    """Those that follow the running kernel, each with its size, its work and its other numbers."""
+    cdef PlannedRun run = tape.run if type(tape.run) is PlannedRun else None
+    cdef Step step
+    return [
+        (step, as_tuple(run.numbers.items + step.start, step.stop - step.start))
+        for step in ([] if run is None else run.steps[::-1][1:])
+    ]
+
+
+cdef Entry running_entry(int number):
+    """The one that a step of the running kernel comes from."""
+    cdef PlannedRun run = <PlannedRun?>tape.run
+    task = (<Step>run.steps[len(run.steps) - 1]).task
+    return run.entries[task.outline.steps[number].warns.entry]
+
+
+cdef bint launch_on_host(Step step, list buffers, list scalars, npy_intp* numbers) except -1:
+    """False if the launch needs a decision or some care."""
+    cdef Py_ssize_t number, first = 2 + len(step.temporaries)
+    cdef Variants launches = step.launches.get(None)
+    cdef Numbers arrays
+    cdef Buffer buffer
+    cdef Block block
+    cdef list blocks = []
+    if launches is None or step.is_fill or step.streams or listeners_:
+        return False
+    for buffer in buffers:
+        if not is_plain_host(buffer) or buffer.is_shared():
+            return False
+    found = launches.lookup(numbers + first, step.stop - step.start - first)
+    if found is None or type(found[0]) is not TileProgram:
+        return False
+    arrays = blank_numbers(len(buffers))
+    for number in range(len(buffers)):
+        buffer, block = <Buffer>buffers[number], (<Buffer>buffers[number]).block
+        if (<tuple>step.arguments[number])[2] is True:
+            if block is not None and block.has_records:
+                return False
+            block = new_block(buffer.nbytes)
+        elif block is None:
+            block = buffer.block = new_block(buffer.nbytes)
+        blocks.append(block)
+        arrays.items[number] = <npy_intp>block.data
+    (<TileProgram>found[0]).run(<char**>arrays.items, scalars, found[1])
+    for number in range(len(buffers)):
+        buffer = <Buffer>buffers[number]
+        if (<tuple>step.arguments[number])[2] is True:
+            buffer.block, buffer.watch = blocks[number], None
+        if (<tuple>step.arguments[number])[1] is not READ or buffer.sync == UNINITIALIZED:
+            buffer.become_only(None)
+    if numbers[0] >= least_deferred:
+        tape.small_streak = 0
+    if numbers[0] >= MIN_SIZE and step.device is AUTO:
+        tape.host_work += numbers[1]
+    return True
+
+
 cdef int run_step(Step step, list buffers, list scalars, npy_intp* numbers) except -1:
     cdef Py_ssize_t first = 2 + len(step.temporaries), count = step.stop - step.start
     cdef Variants launches
+    if accelerator_for(step.device) is None and launch_on_host(step, buffers, scalars, numbers):
+        return 0
+    hold_signals()
     place, found, failure = resident_place(step, buffers, numbers[0]), None, None
     if place is not None:
         launches = step.launches.get(place)
@@ -122,6 +188,7 @@ cdef int run_step(Step step, list buffers, list scalars, npy_intp* numbers) exce
     if found is not None and type(found[0]) is not str:
         try:
             launch_kernel(step, place, buffers, scalars, found[0], found[1])
+            step.account.note_run(numbers[1])
             return 0
         except Exception as error:
             failure = error
@@ -140,9 +207,11 @@ cdef object resident_place(Step step, list buffers, npy_intp size):
     place = accelerator_for(step.device)
     if place is None or step.streams or listeners_:
         return None
+    if step.account.gain < 0 and step.device is AUTO:
+        return None
     for number in range(len(buffers)):
         buffer = <Buffer>buffers[number]
-        if buffer.hook is not None or buffer.is_shared() or buffer.host_work:
+        if buffer.hook is not None or buffer.is_shared():
             return None
         if (<tuple>step.arguments[number])[1] is not OVERWRITE:
             if not buffer.is_current_on(place):
@@ -164,15 +233,20 @@ cpdef launch_kernel(Step step, place, list buffers, list scalars, launch, Number
         if not out_of_place:
             memories.append(buffer.acquire(place, intent, buffers))
         elif place is None:
-            memories.append(numpy_empty(buffer.nbytes, BYTE))
+            memories.append(blank_buffer(buffer.nbytes, buffer.device).acquire(None, OVERWRITE))
             replacements.append((buffer, memories[number]))
         else:
             copy = allocate(place, buffer.nbytes, buffers)
             memories.append(copy.memory)
             replacements.append((buffer, copy))
-    if numbers is not None and numbers.count:
+    if isinstance(launch, DriverLaunch):
+        (<DriverLaunch>launch).run(memories, scalars, numbers)
+    elif numbers is not None and numbers.count:
         launch(memories, scalars, numbers.tolist())
     else:
         launch(memories, scalars)
     for buffer, memory in replacements:
         buffer.replace(place, memory)
+    for number in range(0 if place is None else len(step.arguments)):
+        if (<tuple>step.arguments[number])[1] is not READ:
+            (<Buffer>buffers[number]).maker = step.account

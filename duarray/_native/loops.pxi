@@ -5,6 +5,9 @@ cdef enum:
     CAST_CHUNK = 512  # elements
     SHORT_RUN = 8  # an inner loop over fewer elements costs more to call than to run
     MANY_RUNS = 64
+    PAGE = 4096  # bytes
+    SHARES_PER_THREAD = 4
+    SHARED_SIZE = 2048  # less never pays for a second thread
     UNLOCKED_SIZE = 8192  # longer work lets other threads run
 
 
@@ -18,6 +21,7 @@ cdef class Loop:
     cdef int types[MAX_OPERANDS]
     cdef bint is_copy
     cdef bint is_exact  # so that its bits cannot depend on which of NumPy's paths the strides pick
+    cdef double weight  # the work for each element; 0 if no other thread may call it
     cdef bytes name
 
 
@@ -25,6 +29,11 @@ cdef frozenset EXACT = frozenset(
     "add subtract multiply divide floor_divide remainder sqrt square reciprocal absolute sign "
     "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor "
     "bitwise_and bitwise_or bitwise_xor left_shift right_shift floor ceil rint trunc".split()
+)
+cdef frozenset FAIR = frozenset([b"divide", b"sqrt", b"reciprocal", b"sign"])
+cdef frozenset CHEAP = frozenset(
+    b"add subtract multiply square negative absolute maximum minimum equal not_equal less "
+    b"less_equal greater greater_equal bitwise_and bitwise_or bitwise_xor invert floor".split()
 )
 
 
@@ -47,6 +56,10 @@ cdef Loop find_loop(ufunc, dtypes):
                 break
         else:
             loop.function = table.functions[row]
+            loop.weight = 1 if loop.name in CHEAP else 3 if loop.name in FAIR else 8
+            loop.weight *= ITEMSIZES[loop.types[0]] / 8.0
+            if loop.name == b"power" and KINDS[loop.types[0]] != b"f":
+                loop.weight = 0  # it may raise
             loop.data = NULL if table.data == NULL else table.data[row]
             break
     return loop
@@ -56,7 +69,7 @@ cdef Loop own_loop(int type, bint is_copy):
     """A copy, or `where`."""
     cdef Loop loop = Loop.__new__(Loop)
     loop.is_copy, loop.is_exact, loop.name = is_copy, True, b"cast"
-    loop.inputs = 1 if is_copy else 3
+    loop.inputs, loop.weight = 1 if is_copy else 3, ITEMSIZES[type] / 8.0
     loop.function = (copy_loop_for_size if is_copy else where_loop_for_size)(ITEMSIZES[type])
     loop.types[0] = type if is_copy else NPY_BOOL
     loop.types[1] = loop.types[2] = loop.types[3] = type
@@ -336,7 +349,7 @@ cdef void run_rows(Loop loop, Walk* walk) noexcept nogil:
 
 cdef int run_walk(Loop loop, Walk* walk, Operand* operands, bint is_new) except -1:
     """Run an arranged walk over operands that are ready. Gives the floating-point flags raised."""
-    cdef int place, flags = 0, out = walk.count - 1
+    cdef int place, flags = 0, threads = 1, out = walk.count - 1
     cdef bint can_flag = not loop.is_copy or walk.types[0] != walk.types[1]
     cdef list held = None
     tape.observations += 1
@@ -351,15 +364,73 @@ cdef int run_walk(Loop loop, Walk* walk, Operand* operands, bint is_new) except 
                 held = (held or []) + [set_aside(walk, place, loop.types[place])]
     if can_flag:
         PyUFunc_clearfperr()
-    if walk.size < UNLOCKED_SIZE:
+    if walk.size >= SHARED_SIZE:
+        threads = threads_for(work_of(loop, walk))
+    if walk.size < UNLOCKED_SIZE and threads == 1:
         run_rows(loop, walk)
     else:
         held = [held, *hold_in_place(operands, walk.count)]
+        flags = run_unlocked(loop, walk, threads)
+    flags = flags | PyUFunc_getfperr() if can_flag else 0
+    return -1 if PyErr_Occurred() != NULL else flags
+
+
+cdef struct Shares:
+    PyObject* loop
+    Walk* walk
+    int axis
+    npy_intp extent  # of each
+    unsigned char flags[MAX_THREADS]
+
+
+cdef void run_share(void* context, int thread, Py_ssize_t index) noexcept nogil:
+    cdef Shares* shares = <Shares*>context
+    cdef Walk walk = shares.walk[0]
+    cdef npy_intp start = index * shares.extent
+    cdef int place
+    walk.shape[shares.axis] = min(shares.extent, walk.shape[shares.axis] - start)
+    for place in range(walk.count):
+        walk.data[place] += start * walk.steps[place][shares.axis]
+    PyUFunc_clearfperr()
+    run_rows(<Loop>shares.loop, &walk)
+    shares.flags[thread] |= PyUFunc_getfperr()
+
+
+cdef double work_of(Loop loop, Walk* walk) noexcept:
+    """Elements that lie apart come one by one, and most slowly if each has a page to itself."""
+    cdef double weight = loop.weight
+    cdef npy_intp step
+    cdef int place
+    for place in range(walk.count if weight else 0):
+        step = magnitude(walk.steps[place][walk.rank - 1])
+        if step > ITEMSIZES[walk.types[place]]:
+            weight += 3 if step < ALIGNMENT else 12 if step < PAGE else 32
+    return walk.size * weight
+
+
+cdef int run_unlocked(Loop loop, Walk* walk, int threads) noexcept:
+    """Gives the flags that the threads raised, if there are several."""
+    cdef int axis, flags = 0
+    cdef npy_intp extent
+    cdef Shares shares
+    if threads == 1:
         with nogil:
             run_rows(loop, walk)
-    if can_flag:
-        flags = PyUFunc_getfperr()
-    return -1 if PyErr_Occurred() != NULL else flags
+        return 0
+    shares.loop, shares.walk, shares.axis = <PyObject*>loop, walk, 0
+    for axis in range(1, walk.rank):
+        if walk.shape[shares.axis] < min(walk.shape[axis], SHARES_PER_THREAD * threads):
+            shares.axis = axis
+    extent = walk.shape[shares.axis]
+    shares.extent = (extent - 1) // (SHARES_PER_THREAD * threads) + 1
+    if shares.axis == walk.rank - 1:
+        shares.extent += ALIGNMENT - 1 - (shares.extent - 1) % ALIGNMENT
+    memset(shares.flags, 0, threads)
+    with nogil:
+        run_jobs(run_share, &shares, (extent - 1) // shares.extent + 1, threads)
+    for axis in range(threads):
+        flags |= shares.flags[axis]
+    return flags
 
 
 cdef list hold_in_place(Operand* operands, int count):

@@ -26,9 +26,8 @@ cdef class Lease:
         # NumPy asks the base whether an array may be made writeable, or given other strides.
         if self.block is None:
             raise BufferError("nothing has been leased")
-        PyBuffer_FillInfo(
-            view, self, self.block.data, self.buffer.nbytes, not self.is_writeable, flags
-        )
+        nbytes = 0 if self.buffer is None else self.buffer.nbytes
+        PyBuffer_FillInfo(view, self, self.block.data, nbytes, not self.is_writeable, flags)
 
 
 cdef inline Lease new_lease(duarray array, bint writeable):
@@ -65,13 +64,20 @@ cdef inline int note_sharing(Buffer buffer) except -1:
     return 0
 
 
-def export(duarray array not None, bint writeable):
-    """A real array over the same memory, which stays coherent with ours for as long as it lives."""
+def export(duarray array not None, bint writeable, bint for_values=False):
+    """A real array over the same memory, which stays coherent with ours for as long as it lives.
+
+    With `for_values`, nobody uses its address, so an empty one may lie anywhere.
+    """
     cdef Buffer buffer = array._buffer
     cdef Lease lease
     if buffer is None:
-        return array._real
+        return real_of(array)
     writeable = writeable and array._writeable
+    if for_values and not array.count:
+        lease = Lease.__new__(Lease)  # of nothing, so no value need move
+        lease.array, lease.is_writeable = array, writeable
+        return real_on(lease, new_block(0), writeable)
     with lock:
         if writeable:
             release(buffer)
@@ -149,7 +155,7 @@ cpdef duarray holding(real):
     cdef duarray array = duarray.__new__(duarray)
     if not is_real(real):
         raise TypeError(f"expected a numpy.ndarray, not a {type(real).__name__}")
-    array._real = real
+    array.held = real
     return array
 
 
@@ -187,8 +193,10 @@ cdef duarray over_real(real, device):
         lease.was_viewed, offset = True, real_data(real) - lease.block.data
         if offset % ITEMSIZES[type]:
             return holding(real)
-        if high == 0 or 0 <= offset + low and offset + high <= lease.buffer.nbytes:
-            array = new_array(lease.buffer, type)
+        if high == 0 or (
+            lease.buffer is not None and 0 <= offset + low and offset + high <= lease.buffer.nbytes
+        ):
+            array = new_array(lease.buffer or lease.array._buffer, type)
             array._base = lease.array if lease.array._base is None else lease.array._base
     if array is None:
         block = lent_block(real, real_data(real) + low)

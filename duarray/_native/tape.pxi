@@ -34,18 +34,30 @@ cdef class Tape:
     cdef object token, modes  # the latest `errstate`, and what `_tape/modes.py` made of it
     cdef bint is_deferrable
     # Placement
-    cdef public object target  # the running accelerator that `auto` work may go to
+    cdef readonly object target  # the running accelerator that `auto` work may go to
+    cdef bint has_devices  # whether any was ever started
     cdef public bint may_start  # whether there could be one that has not been looked for
     cdef public double host_work
+    cdef double unplanned_work  # on the host, of any size
     cdef public Py_ssize_t small_streak  # small ops on data that was away, since a large one
     # Limits; see `_tape/limits.py`
     cdef public Py_ssize_t max_entries, first_limit, patience
     cdef public npy_intp max_retained_bytes, long_pass, function_size, one_pass_size
-    cdef public double start_cost, load_cost, kernel_cost, plan_cost
+    cdef public double wake_cost, start_cost
+    cdef public double load_cost, kernel_cost, plan_cost, function_cost, thread_work
+    cdef public Py_ssize_t longest_formula, threads
+    cdef double work_beside_blas
+    cdef object interruption  # what stopped a launch
     cdef public object on_hit  # for tests: sees each batch that a known plan is about to serve
 
     def __cinit__(self):
         self.entries = []
+
+    def aim_at(self, target, bint has_devices):
+        """With a device to go to, work that is too small for that is not deferred at all."""
+        global least_deferred
+        self.target, self.has_devices = target, self.has_devices or has_devices
+        least_deferred = min(settings.fused_size, MIN_SIZE) if target is None else MIN_SIZE
 
 
 cdef Tape tape = Tape()
@@ -63,9 +75,20 @@ cdef inline object accelerator_for(device):
 
 cpdef bint is_host_only(device) except -1:
     """Whether no accelerator could take the work. Starts one if the host's work has paid for it."""
-    if device is AUTO and tape.may_start and tape.host_work >= tape.start_cost:
-        general.start_unasked()
+    if device is AUTO and tape.may_start:
+        look_for_device(0)
     return accelerator_for(device) is None
+
+
+cdef inline int look_for_device(double pending) except -1:
+    """`pending` is work that is about to be done."""
+    if tape.host_work + pending >= tape.wake_cost:
+        hold_signals()
+        general.wake_unasked()
+    if tape.may_start and tape.host_work + pending / 2 >= tape.start_cost:
+        hold_signals()
+        general.start_device()
+    return 0
 
 
 cpdef current_modes():
@@ -92,16 +115,16 @@ cdef bint defers(npy_intp size, device, PyObject** buffers, int count, bint writ
     cdef npy_intp on_device = 0
     cdef int place
     cdef Buffer buffer
-    if size >= MIN_SIZE or (device is not AUTO and device.accelerator is not None):
+    if size >= least_deferred or (device is not AUTO and device.accelerator is not None):
         return True
     for place in range(count):
         buffer = <Buffer>buffers[place]
         if buffer.sync == DEVICE or buffer.is_pending(writes_last and place == count - 1):
-            is_away, is_large = True, is_large or buffer.nbytes // 8 >= MIN_SIZE
+            is_away, is_large = True, is_large or buffer.nbytes // 8 >= least_deferred
             on_device += buffer.nbytes if buffer.sync == DEVICE else 0
     if not is_away or (is_large and not on_device and accelerator_for(device) is None):
         return False  # on the host, a piece of a large array costs nothing to reach
-    if tape.entries and (<Entry>tape.entries[len(tape.entries) - 1]).size >= MIN_SIZE:
+    if tape.entries and (<Entry>tape.entries[len(tape.entries) - 1]).size >= least_deferred:
         tape.small_streak = 0
     return small_op_stays(on_device)
 
@@ -137,7 +160,7 @@ cdef int destination(
             elif buffer.device is not AUTO or device is PLAIN:
                 return ASK
     home[0] = <PyObject*>device
-    if is_ready and size < MIN_SIZE and (device is PLAIN or device.accelerator is None):
+    if is_ready and size < least_deferred and (device is PLAIN or device.accelerator is None):
         return NOW
     if not found:
         return NOW  # the caller has only real arrays and numbers
@@ -151,10 +174,7 @@ cdef int destination(
             )
     writes = writes and operands[count - 1].buffer != NULL
     if is_shared:
-        # Nothing can wait for a shared operand, and a result would only be copied to a target.
-        if not is_host_only(device) or (
-            size >= tape.function_size and not (writes and buffer.is_shared())
-        ):
+        if not is_host_only(device):  # on the host, nothing can wait for a shared operand
             return ASK
     elif is_unusual or (has_number and size > 1 and accelerator_for(device) is not None):
         return ASK  # which passes one host element as a scalar, and so uploads nothing
@@ -195,7 +215,7 @@ cdef class Form:
     cdef readonly tuple dtypes  # of the operands, None for a scalar, and last of the output
     cdef uint64_t serial
     cdef double weight  # the work for each element
-    cdef bint is_copy
+    cdef bint is_copy, needs_kernel
     cdef Loop direct
 
 
@@ -220,6 +240,7 @@ cdef Form form_for(int kind, op, int rank, bint fresh, bytes types, axes, device
     for dtype in form.loop:
         widest = max(widest, dtype.itemsize)
     form.is_copy = kind == EMPTY or (kind == MAP and op.name == "cast" and pairs[0] == pairs[2])
+    form.needs_kernel = kind == PRODUCT or (kind == REDUCE and op._order == "our own")
     if kind != EMPTY:
         form.weight = (op.cost if kind == MAP else 4 if kind == GATHER else 1) * widest / 8.0
     tape.serial += 1
@@ -238,6 +259,8 @@ cdef class Entry:
     cdef readonly Buffer target
     cdef readonly tuple operands  # buffers and scalars
     cdef readonly npy_intp size
+    cdef object code, scope  # of the user's frame that recorded it, with `instruction`
+    cdef int instruction
     cdef Py_ssize_t count
     cdef npy_intp* numbers
     cdef npy_intp inline_numbers[INLINE_NUMBERS]
@@ -265,9 +288,17 @@ cdef inline Entry new_entry(
 
 
 cdef inline int push(Entry entry) except -1:
+    note_site(entry)
     tape.entries.append(entry)
     entry.claim(1)
     return 0
+
+
+cdef inline void write_view(
+    npy_intp* numbers, npy_intp offset, npy_intp nbytes, const npy_intp* steps, int rank
+) noexcept:
+    numbers[0], numbers[1] = offset, nbytes
+    memcpy(numbers + 2, steps, rank * sizeof(npy_intp))
 
 
 cdef int record(op, Loop loop, Walk* walk, Operand* operands, bint fresh, device) except -1:
@@ -292,8 +323,8 @@ cdef int record(op, Loop loop, Walk* walk, Operand* operands, bint fresh, device
     numbers = entry.numbers + rank
     for place in range(walk.count):
         if operands[place].buffer != NULL:
-            numbers[0], numbers[1] = operands[place].offset, (<Buffer>operands[place].buffer).nbytes
-            memcpy(numbers + 2, walk.steps[place], rank * sizeof(npy_intp))
+            nbytes = (<Buffer>operands[place].buffer).nbytes
+            write_view(numbers, operands[place].offset, nbytes, walk.steps[place], rank)
             numbers += 2 + rank
     return push(entry)
 

@@ -2,6 +2,7 @@
 
 cdef enum:
     SHORT_VECTOR = 256
+    REUSED_BYTES = 256 << 10  # NumPy writes a result over a temporary of at least this size
 
 cdef dict UFUNCS = {}  # ours, by NumPy's
 cdef tuple WEAK_CLASSES = (int, float, complex)
@@ -140,7 +141,16 @@ cdef inline bint stays_array(value) noexcept:
     return type(value) is duarray and (<duarray>value)._stays_array
 
 
-cdef object op_to_record(Ufunc ufunc, Loop loop, Operand* operands):
+cdef bint runs_backwards(Operand* operands, int count) noexcept:
+    cdef int place, axis
+    for place in range(count):
+        for axis in range(operands[place].rank):
+            if operands[place].steps[axis] < 0:
+                return True
+    return False
+
+
+cdef object op_to_record(Ufunc ufunc, Loop loop, Operand* operands, int count):
     """The op, or None if Python has to look at the call. No ufunc means a copy or `where`."""
     cdef double exponent
     if ufunc is None:
@@ -152,7 +162,12 @@ cdef object op_to_record(Ufunc ufunc, Loop loop, Operand* operands):
             exponent = python_number(operands[1].cell, loop.types[1])
             if exponent in (2, 0.5, -1, 1):
                 return None
-    return ufunc.op_for(loop)
+    op = ufunc.op_for(loop)
+    if op is not None and not loop.is_exact and (
+        loop.types[0] == NPY_HALF or runs_backwards(operands, count)
+    ):
+        return None if op._is_approximate(<object>DTYPES[loop.types[0]]) else op
+    return op
 
 
 cdef object produce(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands, bint unwraps):
@@ -177,7 +192,7 @@ cdef object produce(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands, bint 
     else:
         operands[out].buffer, operands[out].number = NULL, <PyObject*>UNHANDLED
     if where == RECORD:
-        op = op_to_record(ufunc, loop, operands)
+        op = op_to_record(ufunc, loop, operands, out)
         if op is None:
             return UNHANDLED
         record(op, loop, walk, operands, True, <object>device)
@@ -226,7 +241,7 @@ cdef bint write_into(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands) exce
         return False
     where = destination(operands, out + 1, True, walk.size, &device)
     if where == RECORD:
-        op = op_to_record(ufunc, loop, operands)
+        op = op_to_record(ufunc, loop, operands, out + 1)
         if op is None:
             return False
         record(op, loop, walk, operands, False, <object>device)
@@ -267,7 +282,7 @@ cdef object call_ufunc(Ufunc ufunc, PyObject** args, Py_ssize_t count, PyObject*
                 <object>args[given - 1] if given > ufunc.inputs else UNHANDLED,
             )
     elif ufunc._real is MATMUL.real and given == count == 2:
-        result = small_product(<object>args[0], <object>args[1], False)
+        result = multiply_in_core(<object>args[0], <object>args[1], False)
     if result is UNHANDLED:
         result = call_if_small(ufunc._real, ufunc.rule, args, count, names)
     return result
@@ -335,9 +350,35 @@ cdef object leave_operator(Operator op, a, b, bint in_place):
     return general.operate(op.stem, op.real, a, b, in_place)
 
 
+cdef inline bint is_reused_by_numpy(value, other) except -1:
+    """Whether NumPy would write a complex product over this operand, which nothing else holds."""
+    cdef duarray array = numeric(<PyObject*>value)
+    cdef Operand given
+    if array is None or KINDS[array.type] != b"c" or array._base is not None:
+        return False
+    if array.count * ITEMSIZES[array.type] < REUSED_BYTES or not describe(other, &given):
+        return False
+    if given.type < WEAK_INT and not CASTS_SAFELY[given.type][array.type]:
+        return False
+    return not given.rank or (
+        given.rank == array.rank
+        and not memcmp(given.extents, array.extents, given.rank * sizeof(npy_intp))
+    )
+
+
 cdef inline object operate(Operator op, a, b):
+    # To write over its right operand NumPy swaps the two, which changes a complex product's bits.
+    if op is TIMES and is_temporary(<PyObject*>b) and is_reused_by_numpy(b, a):
+        if not (is_temporary(<PyObject*>a) and is_reused_by_numpy(a, b)):
+            if general.reuses_temporaries():
+                return operate_swapped(a, b)
     result = apply(op.ufunc, a, b, UNHANDLED) if op.ufunc.inputs else UNHANDLED
     return leave_operator(op, a, b, False) if result is UNHANDLED else result
+
+
+cdef object operate_swapped(a, b):
+    result = apply(TIMES.ufunc, b, a, UNHANDLED)
+    return leave_operator(TIMES, b, a, False) if result is UNHANDLED else result
 
 
 cdef inline object update(Operator op, a, b):
@@ -352,7 +393,7 @@ cdef object operate_on_one(Operator op, duarray a):
 
 
 cdef object multiply_matrices(a, b):
-    result = small_product(a, b, False)
+    result = multiply_in_core(a, b, False)
     return leave_operator(MATMUL, a, b, False) if result is UNHANDLED else result
 
 

@@ -31,6 +31,8 @@ def _holders(self: duarray) -> int:
 
 def resize(self: duarray, *shape: Any, refcheck: bool = True) -> None:
     transfers.synchronize()  # so that the tape holds no reference
+    if not self._is_numeric:
+        self._become(holding(self._real))  # its fields' buffer now lives only in their views
     if not self.flags.forc:
         raise ValueError("resize only works on single-segment arrays")
     real = host_access.values(self).copy("A")

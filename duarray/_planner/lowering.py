@@ -19,6 +19,18 @@ from duarray.backend._ops import CAST, ROWS
 INDEX = numpy.dtype(numpy.int64)
 
 
+class Warns(frozenset[str]):
+    """A step's `warns`, with the entry that it comes from. That is no part of a kernel's key."""
+
+    entry: int
+
+
+def _warns_of(node: Node) -> Warns:
+    warns = Warns(node.signature.warns)
+    warns.entry = node.entry
+    return warns
+
+
 class Lowering:
     def __init__(self, group: Group) -> None:
         self.arrays: dict[tuple[int, bool], int] = {}  # (buffer, is its new memory) -> argument
@@ -64,7 +76,7 @@ class Lowering:
     def _cast(self, value: int, dtype: DType, node: Node) -> int:
         if self._steps[value].dtype == dtype:
             return value
-        return self._steps.add(Apply(dtype, CAST, (value,), node.signature.warns))
+        return self._steps.add(Apply(dtype, CAST, (value,), _warns_of(node)))
 
     def _operand(self, node: Node, place: int, at: Coordinates) -> int:
         operand, dtype = node.operands[place], node.work.loop[place]
@@ -99,9 +111,13 @@ class Lowering:
         args = tuple([self._operand(node, place, at) for place in range(len(node.operands))])
         assert work.op is not None
         if work.kind is PRODUCT:
-            args = (add(Apply(work.result, ROWS[numpy.multiply][0], args, node.signature.warns)),)
+            args = (add(Apply(work.result, ROWS[numpy.multiply][0], args, _warns_of(node))),)
         if work.kind in (REDUCE, PRODUCT):
-            return add(Reduce(work.result, work.op, args, binding.binds, node.signature.warns))
+            return add(Reduce(work.result, work.op, args, binding.binds, _warns_of(node)))
         if work.op is CAST:
             return args[0]
-        return add(Apply(work.result, work.op, args, node.signature.warns))
+        if work.op.ufunc is numpy.power and type(node.operands[1]) is Read:
+            # NumPy has exact paths for a scalar exponent, and this one only looks like a scalar.
+            if type(self._steps[args[1]]) is Scalar:
+                args = args[0], add(Apply(work.loop[1], CAST, args[1:]))
+        return add(Apply(work.result, work.op, args, _warns_of(node)))

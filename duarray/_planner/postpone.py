@@ -46,7 +46,9 @@ def cut_point(
     def repeats(point: int) -> bool:
         return forms[point:] == forms[: count - point]
 
-    return max((p for p in candidates if crossing[p] == least), key=lambda p: (repeats(p), p))
+    # The arrays of a loop may shrink or grow a little at each turn.
+    narrow = [point for point in candidates if crossing[point] <= least + least // 16]
+    return max(narrow, key=lambda point: (repeats(point), point))
 
 
 def postponed(

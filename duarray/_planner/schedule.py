@@ -31,7 +31,7 @@ from duarray._planner.estimates import (
 )
 from duarray._signature import GATHER, MAP, MASKED_STORE, PRODUCT, REDUCE
 
-MAX_KERNEL_NODES = 400
+MAX_KERNEL_NODES = 512
 MAX_COPIES = 8  # of one node, in the branches of different masked stores
 MAX_ARGUMENT_BYTES = 3000
 MAX_SIBLING_SEARCH = 4
@@ -384,7 +384,7 @@ class Schedule:
                     thin = {axis for axis, start, stop in binding.bounds if stop - start == 1}
                     inside = frozenset([(*branch, len(group.placed)) for branch in use.branches])
                     own = Use(around - thin, True, inside)
-            self._pass_on(operand, group, binding.at, own)
+            self._pass_on(operand, group, binding.at, own, node.work.loop[place].itemsize)
 
     def _bind(
         self,
@@ -403,10 +403,12 @@ class Schedule:
             full[dimension] = along(axis)
         return Binding(tuple(full), axes)
 
-    def _pass_on(self, operand: Read | int, group: Group, at: Coordinates, use: Use) -> None:
+    def _pass_on(
+        self, operand: Read | int, group: Group, at: Coordinates, use: Use, itemsize: int = 0
+    ) -> None:
         key: object
         if isinstance(operand, int):
-            key, size = operand, 16
+            key, size = operand, max(itemsize, 8)
         else:
             size = 16 + 8 * len(group.extents)
             if operand.source:

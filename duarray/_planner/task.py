@@ -8,7 +8,7 @@ from typing import NamedTuple, final
 
 from duarray._intent import OVERWRITE, READ, WRITE, Intent
 from duarray._native.core import example
-from duarray._planner.estimates import product_work
+from duarray._planner.estimates import FLOPS_PER_CHEAP_OP, product_work
 from duarray._planner.lowering import Lowering
 from duarray._planner.schedule import Group
 from duarray.backend import Apply, Kernel, Load, Reduce
@@ -45,6 +45,7 @@ class Task:
             self.arguments.append(Argument(buffer, intent, out_of_place))
         only_scalar = len(self.kernel.steps) == 1 == len(self.scalars) == len(self.arguments)
         self.is_fill = only_scalar and self.arguments[0].intent is OVERWRITE
+        self.float64_share = _float64_share(self.kernel)
         self.temporaries: dict[int, int] = {}  # the sizes of buffers that no tape entry mentions
         self.releases: list[int] = []  # buffers that no later task touches
 
@@ -65,6 +66,14 @@ class Task:
         steps, shape = self.outline.steps, tuple(numbers[: len(self.outline.shape)])
         names = dict.fromkeys(s.op.name for s in steps if type(s) is Apply or type(s) is Reduce)
         return f"{'_'.join(list(names)[:4]) or 'copy'} over {shape}"
+
+
+def _float64_share(kernel: Kernel) -> float:
+    """About how many operations on float64 a device does for each cheap one of the host's."""
+    if kernel.matrix_factors:
+        return FLOPS_PER_CHEAP_OP / 2 * (kernel.steps[0].dtype.char == "d")
+    computed = [step.dtype.char in "dD" for step in kernel.steps if type(step) in (Apply, Reduce)]
+    return sum(computed) / len(kernel.steps)
 
 
 def _work(kernel: Kernel) -> int:

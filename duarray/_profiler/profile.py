@@ -6,12 +6,14 @@ import collections
 import os
 import re
 import threading
+import time
 from collections.abc import Mapping
 from typing import final
 
 from duarray import _events
 from duarray._devices.transfers import synchronize
 from duarray._events import Event, Line
+from duarray._native import core
 from duarray._profiler.timeline import Key, Timeline
 
 _COLUMNS = {
@@ -37,6 +39,8 @@ class profile:  # noqa: N801 - used like a function
 
     def __init__(self) -> None:
         self.fallbacks: dict[str, int] = {}
+        self.cache_misses: dict[str, int] = {}
+        self._began = self._ended = 0.0
         self._totals: collections.Counter[str] = collections.Counter()
         self._counts: collections.Counter[Key] = collections.Counter()
         self._timeline, self._lock, self._process = Timeline(), threading.RLock(), os.getpid()
@@ -44,6 +48,8 @@ class profile:  # noqa: N801 - used like a function
     def __enter__(self) -> profile:
         synchronize()
         _events.listeners.append(self._note)
+        self._misses_before = _misses()
+        self._began, self._ended = time.perf_counter() - self.seconds, 0.0
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -51,6 +57,9 @@ class profile:  # noqa: N801 - used like a function
             synchronize()
         finally:
             _events.listeners.remove(self._note)
+            self._ended = time.perf_counter()
+            misses = collections.Counter(self.cache_misses) + (_misses() - self._misses_before)
+            self.cache_misses = dict(misses.most_common())
         self._settle()
 
     def _note(self, event: Event) -> None:
@@ -70,6 +79,11 @@ class profile:  # noqa: N801 - used like a function
         if os.getpid() == self._process:
             with self._lock:
                 self._timeline.settle(wait=True)
+
+    @property
+    def seconds(self) -> float:
+        """The time that has passed within the block."""
+        return (self._ended or time.perf_counter()) - self._began if self._began else 0.0
 
     @property
     def kernels(self) -> int:
@@ -113,11 +127,20 @@ class profile:  # noqa: N801 - used like a function
         lines = [["line", "ms", *_TIMES, *_COLUMNS.values(), "fallbacks"]]
         for line in sorted(by_line, key=lambda line: -sum(seconds[k] for k in by_line[line])):
             reasons = [f"{counts[k]} x {k[2]}" for k in by_line[line] if k[1] == "fallback"]
+            reasons += [f"download for {k[2]}" for k in by_line[line] if k[1] == "to_host" and k[2]]
             lines.append(row(_label(line), by_line[line], "; ".join(reasons)))
         lines.append(row("total", list(counts), str(self._totals["fallback"])))
-        kernels = _kernel_rows(counts, seconds)
-        tables = [lines, [["line", "ms", "calls", "kernel"], *kernels]] if kernels else [lines]
-        return "\n\n".join(map(_aligned, tables))
+        unseen, blanks = max(self.seconds - sum(seconds.values()), 0), [""] * (len(lines[0]) - 2)
+        lines.append(["not seen", _milliseconds(unseen), *blanks])
+        lines.append(["elapsed", _milliseconds(self.seconds), *blanks])
+        kernels = [["line", "ms", "calls", "kernel"], *_kernel_rows(counts, seconds)]
+        misses = [[name, f"{count:,}", ""] for name, count in self.cache_misses.items()]
+        tables = lines, kernels, [["cache", "misses", ""], *misses]
+        return "\n\n".join([_aligned(rows) for rows in tables if len(rows) > 1])
+
+
+def _misses() -> collections.Counter[str]:
+    return collections.Counter({name: cache.misses for name, cache in core.caches.items()})
 
 
 def _kernel_rows(counts: Mapping[Key, int], seconds: Mapping[Key, float]) -> list[list[str]]:
@@ -131,8 +154,8 @@ def _kernel_rows(counts: Mapping[Key, int], seconds: Mapping[Key, float]) -> lis
         line, _, name = keys[0]
         if len(keys) > 1:
             name = _SHAPE.sub(f" over {len(keys)} shapes", name)
-        time, calls = sum(seconds[k] for k in keys), sum(counts[k] for k in keys)
-        rows.append([_label(line), _milliseconds(time), f"{calls:,}", name])
+        taken, calls = sum(seconds[k] for k in keys), sum(counts[k] for k in keys)
+        rows.append([_label(line), _milliseconds(taken), f"{calls:,}", name])
     return rows
 
 

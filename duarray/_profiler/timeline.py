@@ -94,6 +94,8 @@ class Timeline:
             details: dict[str, Any] = {"line": f"{event.line[0]}:{event.line[1]}"}
             if event.kind.startswith("to_"):
                 details["bytes"] = event.amount
+            if event.kind == "to_host" and event.name:
+                details["for"], event = event.name, event._replace(name="")
             records.append(
                 {
                     "name": event.name or event.kind.replace("_", " "),

@@ -14,7 +14,7 @@ from duarray._array import host_access
 from duarray._array.array import PLAIN_DEVICE, adopt, duarray, wrap
 from duarray._array.nests import find_arrays
 from duarray._intent import READ
-from duarray._layout import DType, Shape, is_numeric
+from duarray._layout import DType, Layout, Shape, is_numeric
 from duarray._memory.devices import AUTO, Device
 from duarray._native import core
 from duarray._native.core import Buffer
@@ -25,6 +25,7 @@ from duarray.backend import DeclinedError
 PYTHON_NUMBERS = (bool, int, float, complex)
 MAX_SNAPSHOT_BYTES = 1 << 19
 MAX_SNAPSHOTS = 32
+MIN_SPARED = 4  # a copy of a part of shared memory must spare a device so many times its bytes
 
 
 class DeviceMismatchError(ValueError, RuntimeError):
@@ -109,12 +110,18 @@ def as_view(array: duarray) -> View:
     real = array._real
     if array._is_numeric:
         buffer, layout = array._buffer, array._layout
-        small = layout.high - layout.low <= MAX_SNAPSHOT_BYTES
-        if not (buffer.has_aliases and small and buffer.is_shared()):
+        if not (buffer.has_aliases and buffer.is_shared() and _is_worth_a_copy(buffer, layout)):
             return View(buffer, layout)
         with tape.lock:
             real = tape.host_view(buffer, layout, READ)
     return _snapshot(real)
+
+
+def _is_worth_a_copy(buffer: Buffer, layout: Layout) -> bool:
+    if layout.high - layout.low <= MAX_SNAPSHOT_BYTES:
+        return True
+    is_sparse = MIN_SPARED * layout.size * layout.dtype.itemsize <= buffer.nbytes
+    return is_sparse and not core.is_host_only(buffer.device)
 
 
 _snapshots = core.Cache("snapshots", MAX_SNAPSHOTS)
@@ -123,10 +130,11 @@ _snapshots = core.Cache("snapshots", MAX_SNAPSHOTS)
 def _snapshot(real: NDArray[Any]) -> View:
     """A private copy. Equal contents share one, so a constant small operand is uploaded once."""
     distinct = real[(*[slice(None) if stride else slice(1) for stride in real.strides], ...)]
-    packed = distinct if distinct.flags.forc else distinct.copy("K")
-    if packed.nbytes > MAX_SNAPSHOT_BYTES:
-        copy = adopt(packed.copy("K"), AUTO)
+    if distinct.nbytes > MAX_SNAPSHOT_BYTES // (1 if distinct.flags.forc else 8):
+        copy = core.copy_on_host(distinct)
+        copy._buffer.device = AUTO
         return View(copy._buffer, copy._layout.broadcast(real.shape))
+    packed = distinct if distinct.flags.forc else distinct.copy("K")
     content = packed.ravel("K").tobytes()
     key = len(content), content[:64] + content[-64:]
     known = _snapshots.get(key)

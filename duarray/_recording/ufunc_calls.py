@@ -18,11 +18,13 @@ from duarray._array.host_access import element
 from duarray._intent import WRITE
 from duarray._layout import Shape
 from duarray._memory.devices import Device
+from duarray._native.core import is_host_only
 from duarray._recording import elementwise, operands, ufunc_loops
 from duarray._recording.elementwise import BOOL, check_writeable, host_array, warn_if_complex
 from duarray._recording.operands import operand, shape_of
 from duarray._tape import tape
 from duarray.backend import DeclinedError
+from duarray.backend._ops import ROWS
 
 OPTIONS = frozenset(["out", "where", "dtype", "signature", "casting", "order", "subok"])
 _OUTPUT_TYPES = (duarray, numpy.ndarray, type(None))
@@ -43,6 +45,9 @@ def apply(ufunc: numpy.ufunc, inputs: Sequence[Any], options: Mapping[str, Any])
             loop = ufunc_loops.loop_for(ufunc, values + outs, options)
             _check_outputs(outs, shape)
             order = _order_letter(options.get("order"))
+            deferred = not (
+                _rounds_by_layout(ufunc, values, arrays, loop, shape) and is_host_only(device)
+            )
     except (TypeError, ValueError) as error:
         raise _earlier_error(ufunc, values, outs, options) or error from None
     if not deferred:
@@ -68,6 +73,24 @@ def apply(ufunc: numpy.ufunc, inputs: Sequence[Any], options: Mapping[str, Any])
         elif not shape and options.get("out") is not ...:
             results[place] = element(results[place])
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _rounds_by_layout(
+    ufunc: numpy.ufunc, values: list[Any], arrays: list[Any], loop: ufunc_loops.Loop, shape: Shape
+) -> bool:
+    """Whether NumPy may take a path of its own, with other bits than a kernel's tiles would get.
+
+    It does for an array that runs backwards, for float16 with gaps, and for some exponents that
+    many bases share.
+    """
+    if not ROWS[ufunc][0]._is_approximate(loop[0]):
+        return False
+    exponent = values[1] if ufunc is numpy.power else None
+    if type(exponent) is duarray and (exponent.shape != shape or 0 in exponent.strides):
+        return True
+    if loop[0].char == "e" and not all(a.shape == shape and a.flags.c_contiguous for a in arrays):
+        return True
+    return any(stride < 0 for array in arrays for stride in array.strides)
 
 
 def _outputs(ufunc: numpy.ufunc, out: Any) -> tuple[Any, ...]:

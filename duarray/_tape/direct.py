@@ -11,16 +11,9 @@ import numpy
 from duarray import _events
 from duarray._intent import READ, WRITE
 from duarray._layout import DType, Layout, Shape
-from duarray._native.core import Entry, Form
+from duarray._native.core import Entry, Form, warn_of
 from duarray._signature import GATHER, MAP, POSITION, Kind, Signature, Work
 from duarray.backend._ops import CAST
-
-_ERRSTATE_KEY = {
-    "divide by zero": "divide",
-    "overflow": "over",
-    "underflow": "under",
-    "invalid value": "invalid",
-}
 
 
 @contextlib.contextmanager
@@ -41,9 +34,8 @@ def run_by_numpy(entry: Entry, numbers: Sequence[int]) -> None:
     work, op = signature.work, signature.work.op
 
     def on_float_error(kind: str, flags: int) -> None:
-        if _ERRSTATE_KEY[kind] in signature.warns:
-            name = "reduce" if work.axes else getattr(op and op.ufunc, "__name__", "cast")
-            _events.warn_later(f"{kind} encountered in {name}")
+        name = "reduce" if work.axes else getattr(op and op.ufunc, "__name__", "cast")
+        warn_of(flags, name, entry)
 
     out = signature.out.over(entry.target.acquire(None, WRITE))
     with numpy.errstate(all="call", call=on_float_error):

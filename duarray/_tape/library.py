@@ -13,7 +13,8 @@ from duarray._layout import Layout
 from duarray._memory import sharing, streams
 from duarray._memory.buffer import evict_one, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
-from duarray._native.core import Buffer, DeviceCopy, is_host_only
+from duarray._native.core import Account, Buffer, Cache, DeviceCopy, is_host_only
+from duarray._planner.estimates import FLOPS_PER_CHEAP_OP
 from duarray._tape import placement, tape
 from duarray.backend import DeclinedError, DeviceArray
 
@@ -21,6 +22,14 @@ from duarray.backend import DeclinedError, DeviceArray
 class View(NamedTuple):
     buffer: Buffer
     layout: Layout
+
+
+_accounts = Cache("routines", 1024)
+
+
+def account_of(name: str) -> Account:
+    found: Account = _accounts.get(name) or _accounts.put(name, Account())
+    return found
 
 
 def may_offload(device: Device, size: int) -> bool:
@@ -33,15 +42,15 @@ def may_offload(device: Device, size: int) -> bool:
     return not is_host_only(device)
 
 
-def choose_place(views: Sequence[View], device: Device, size: int, work: int) -> Accelerator | None:
-    """Finish the operands, and say where work on them should run."""
+def choose_place(name: str, views: Sequence[View], device: Device, work: int) -> Accelerator | None:
+    """Finish the operands, and say where a routine on them should run."""
     buffers = list(dict.fromkeys([view.buffer for view in views]))
+    is_dense_algebra = name == "matmul" or name.startswith("linalg.")
+    is_wide = name != "matmul" or any(view.layout.dtype.char in "dD" for view in views)
+    share = FLOPS_PER_CHEAP_OP / 2 * (is_dense_algebra and is_wide)
     with tape.lock:
         tape.compute(buffers)
-        place, host_work = placement.choose(device, buffers, size, work)
-        for buffer in buffers:
-            buffer.host_work = host_work
-    return place
+        return placement.choose(device, buffers, work, work, account_of(name), share)
 
 
 def call(
@@ -106,6 +115,9 @@ def call(
                     sharing.distrust_device_copy(buffer)
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
+    account = account_of(name)
+    for buffer in (*written, *[view.buffer for view in views]):
+        buffer.maker = account
     _events.release_warnings()
     tape.note_allocation(sum([view.buffer.nbytes for view in views]))
     return views[0] if single else views

@@ -11,10 +11,8 @@ from duarray._planner import plan as planner
 from duarray._planner.task import Task
 from duarray._signature import Signature
 
-PREPARING_COST = 4  # in launches, for a host kernel whose sizes are new each time
-
 _launches = core.Cache("kernels", 8192)
-"""For each kernel, apart from its numbers: how each device has prepared it."""
+"""For each kernel, apart from its numbers: how each device has prepared it, and its account."""
 
 
 def plan(batch: core.Batch, variants: core.Variants) -> tuple[core.Plan, core.Numbers]:
@@ -32,17 +30,15 @@ def plan_for(batch: core.Batch, numbers: Sequence[int]) -> tuple[core.Plan, list
     for task in tasks:
         start = len(outputs)
         outputs += task.give_up_numbers()
-        steps.append(core.Step(task, start, len(outputs), _launches_of(task)))
-    cost = len(steps) * (1 if core.trace_scratch() is None else PREPARING_COST)
-    return core.Plan(tuple(steps), kept, touched, cost), outputs
+        steps.append(core.Step(task, start, len(outputs), *_history_of(task)))
+    return core.Plan(tuple(steps), kept, touched), outputs
 
 
-def _launches_of(task: Task) -> dict[Any, core.Variants]:
+def _history_of(task: Task) -> Any:
     """A loop's iterations mostly have the same kernels, which a backend need only prepare once."""
     kernel = task.outline
     key = (
         *(kernel.outer, kernel.inner, kernel.steps, tuple(map(type, kernel.steps)), kernel.stores),
         *(len(kernel.shape), bool(kernel.matrix_factors), task.streams),
     )
-    found: dict[Any, core.Variants] | None = _launches.get(key)
-    return _launches.put(key, {}) if found is None else found
+    return _launches.get(key) or _launches.put(key, ({}, core.Account()))

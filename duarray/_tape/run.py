@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy
 
 from duarray import _events
+from duarray._host import program as host_program
 from duarray._intent import OVERWRITE, READ, WRITE
-from duarray._memory import devices, faults, sharing, streams
+from duarray._memory import faults, sharing, streams
 from duarray._memory.devices import Accelerator
 from duarray._native import core
 from duarray._native.core import Buffer
 from duarray._planner.task import Task
 from duarray._tape import placement
-from duarray.backend import DeclinedError, DeviceLostError
+from duarray.backend import DeclinedError, DeviceLostError, Kernel
 
 MAX_VARIANTS = 128  # of one kernel; a program may well copy or add arrays of so many kinds
 
@@ -71,7 +72,10 @@ def execute(
 
 
 def _place_and_launch(job: _Job, size: int, work: int) -> None:
-    place, host_work = placement.choose(job.task.device, job.inputs, size, work)
+    task, account = job.task, job.step.account
+    place = placement.choose(
+        task.device, job.inputs, size, work, account, task.float64_share, job.buffers
+    )
     shared = [buffer for buffer in job.buffers if buffer.is_shared()]
     if shared and any(buffer.is_shared() for buffer in job.written):
         place = None
@@ -90,8 +94,6 @@ def _place_and_launch(job: _Job, size: int, work: int) -> None:
                 sharing.distrust_device_copy(buffer)
     if place is None:
         _launch_on_host(job)
-    for buffer in job.buffers:
-        buffer.host_work = host_work
 
 
 def _launch_on_host(job: _Job) -> None:
@@ -146,6 +148,14 @@ def _launch(job: _Job, place: Accelerator | None) -> None:
     core.launch_kernel(job.step, place, job.buffers, job.scalars, launch, numbers)
 
 
+def later_kernels() -> list[Kernel]:
+    return [
+        step.task.outline.with_numbers(numbers[2 + len(step.task.temporaries) :])
+        for step, numbers in core.later_steps()
+        if not any(step.launches)
+    ]
+
+
 def _timed(launch: Any, name: str, place: Accelerator | None) -> Any:
     def timed(*arguments: Any) -> None:
         with _events.timed("kernel", 1, name, place):
@@ -164,9 +174,11 @@ def _prepared(job: _Job, place: Accelerator | None) -> tuple[Any, core.Numbers]:
         if place is not None and not isinstance(found[0], str):
             _events.report("cache_hit")
         return found
-    backend, index = (place.backend, place.index) if place else (devices.host_backend(), 0)
 
     def prepare(numbers: Sequence[int]) -> tuple[Any, Sequence[int]]:
+        if place is None:
+            return host_program.prepare(job.task.outline.with_numbers(numbers))
+        backend, index = place.backend, place.index
         try:
             if backend.takes_numbers:
                 return backend.prepare_open(index, job.task.outline.with_numbers(numbers))
@@ -178,4 +190,4 @@ def _prepared(job: _Job, place: Accelerator | None) -> tuple[Any, core.Numbers]:
             return str(reason), ()
 
     with _events.timed(None, 1, job.task.name(job.numbers) if _events.listeners else "", place):
-        return variants.add(list(job.numbers), prepare, backend.takes_numbers)
+        return variants.add(list(job.numbers), prepare, not place or place.backend.takes_numbers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
 from numpy.typing import NDArray
 
 from duarray._intent import DEVICE, READ, Intent
@@ -29,6 +30,8 @@ def await_value(buffer: Buffer, call_operands: Sequence[Buffer] = ()) -> None:
 
 def host_view(buffer: Buffer, layout: Layout, intent: Intent) -> NDArray[Any]:
     """A real array over the host copy, for use under `lock` and within the caller's statement."""
+    if not layout.size:
+        return numpy.ndarray(layout.shape, layout.dtype, strides=layout.strides)
     if intent is READ:
         compute((buffer,))
     else:

@@ -1,5 +1,7 @@
 """The protocol between duarray and the code that owns a device. Backends import nothing else."""
 
+from duarray._native.core import DriverLaunch
+from duarray.backend import _cache as kernel_cache
 from duarray.backend._kernel import (
     Apply,
     Kernel,
@@ -25,6 +27,8 @@ from duarray.backend._protocol import (
     Launch,
     OpenLaunch,
     Services,
+    later_kernels,
+    prepare_on_host,
 )
 from duarray.backend._queues import Marker, Queue
 
@@ -36,6 +40,7 @@ __all__ = [
     "DeviceArray",
     "DeviceInfo",
     "DeviceLostError",
+    "DriverLaunch",
     "Kernel",
     "Launch",
     "Load",
@@ -52,5 +57,8 @@ __all__ = [
     "Store",
     "Undefined",
     "Window",
+    "kernel_cache",
+    "later_kernels",
+    "prepare_on_host",
     "renumbered",
 ]

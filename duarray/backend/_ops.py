@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 CHEAP, MODERATE, COSTLY = 1, 4, 12
+ALONG, ACROSS, OUR_OWN = "along", "across", "our own"
 
 
 def _clip_ufunc() -> Any:
@@ -34,7 +37,7 @@ class Op:
 
     __slots__ = (
         *("complex_ulps", "cost", "cuda", "host", "identity"),
-        *("name", "ufunc", "ulps", "ulps_of"),
+        *("name", "ufunc", "ulps", "ulps_of", "_cpu", "_order"),
     )
 
     def __init__(
@@ -57,14 +60,30 @@ class Op:
             self.host = _one_output(self.ufunc, output)
         self.cuda = {kind: spelling for kinds, spelling in cuda.items() for kind in kinds}
         self.ulps, self.complex_ulps, self.cost, self.identity = ulps, complex_ulps, cost, identity
-        self.ulps_of = ulps_of
+        self.ulps_of, self._order = ulps_of, ALONG
+        self._cpu: dict[str, str] = {}
 
     def spelling(self, dtype: numpy.dtype[Any]) -> str | None:
         """The C++ expression for a loop whose first operand is `dtype`, if there is one."""
         return (dtype.char == "e" and self.cuda.get("e")) or self.cuda.get(dtype.kind)
 
+    def _is_approximate(self, dtype: numpy.dtype[Any]) -> bool:
+        return bool(self.complex_ulps if dtype.kind == "c" else dtype.kind == "f" and self.ulps)
+
     def __repr__(self) -> str:
         return self.name
+
+
+def _compiled(
+    function: Callable[..., Any], cuda: dict[str, str], cpu: dict[str, str], **details: Any
+) -> Op:
+    """An op that the host compiles too. For the kinds that `cpu` lacks, it calls NumPy's loop.
+
+    `cpu` has Python expressions in `a`, `b` and `c`, which must give NumPy's bits.
+    """
+    op = Op(function, cuda, **details)
+    op._cpu = {kind: expression for kinds, expression in cpu.items() for kind in kinds}
+    return op
 
 
 def _one_output(ufunc: numpy.ufunc, output: int) -> Callable[..., Any]:
@@ -128,29 +147,54 @@ def _next_half() -> str:
 
 def _comparison(ufunc: numpy.ufunc, symbol: str) -> Op:
     # C++ would convert a negative int64 to uint64 before comparing the two.
-    return Op(ufunc, {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"})
+    cuda = {"bfc": f"{{0}} {symbol} {{1}}", "iu": f"order({{0}}, {{1}}) {symbol} 0"}
+    return _compiled(ufunc, cuda, {"biuef": f"a {symbol} b"})
+
+
+def _extreme(ufunc: numpy.ufunc, symbol: str, identity: str) -> Op:
+    """Which of two zeros NumPy gives depends on the processor. On x86 it is the second."""
+    cpu = {"biu": f"a if a {symbol} b else b"}
+    zeros = numpy.array([0.0, -0.0] * 32)
+    if ufunc(zeros, -zeros).tobytes() == (-zeros).tobytes():
+        cpu["f"] = f"a if (a {symbol} b) | (a != a) else b"
+    cuda = {ANY: f"({{0}} {symbol}= {{1}} || {{0}} != {{0}}) ? {{0}} : {{1}}"}
+    return _compiled(ufunc, cuda, cpu, identity=identity)
+
+
+def _logical(ufunc: numpy.ufunc, cuda: str, cpu: str, identity: str) -> Op:
+    spelling = {ANY: f"convert<bool>({{0}}) {cuda} convert<bool>({{1}})"}
+    return _compiled(ufunc, spelling, {"biuef": f"(a != 0) {cpu} (b != 0)"}, identity=identity)
+
+
+def _whole(ufunc: numpy.ufunc) -> Op:
+    name = ufunc.__name__
+    return _compiled(ufunc, {"biu": "{0}", "f": f"{name}({{0}})"}, {"biu": "a", "f": f"{name}(a)"})
 
 
 ANY = "biufc"
 CAST = Op(_cast, {ANY: "convert<{type}>({0})"})
-WHERE = Op(_where, {"b": "{0} ? {1} : {2}"})
+WHERE = _compiled(_where, {"b": "{0} ? {1} : {2}"}, {"b": "b if a else c"})
 ARGMIN = Op(numpy.argmin, {ANY: "precedes_min({0}, {1})"})
 ARGMAX = Op(numpy.argmax, {ANY: "precedes_max({0}, {1})"})
 
 OPS = (
-    Op(
+    _compiled(
         numpy.add,
         {"b": "{0} || {1}", "iu": "wrapping_add({0}, {1})", "fc": "{0} + {1}"},
+        {"b": "a | b", "iuefc": "a + b"},
         identity="0",
     ),
-    Op(numpy.subtract, {"iu": "wrapping_subtract({0}, {1})", "fc": "{0} - {1}"}),
-    Op(
+    _compiled(
+        numpy.subtract, {"iu": "wrapping_subtract({0}, {1})", "fc": "{0} - {1}"}, {"iuefc": "a - b"}
+    ),
+    _compiled(
         numpy.multiply,
         {"b": "{0} && {1}", "iu": "wrapping_multiply({0}, {1})", "fc": "{0} * {1}"},
+        {"b": "a & b", "iuef": "a * b"},
         complex_ulps=2,
         identity="1",
     ),
-    Op(numpy.divide, {"fc": "{0} / {1}"}, complex_ulps=4, cost=MODERATE),
+    _compiled(numpy.divide, {"fc": "{0} / {1}"}, {"ef": "a / b"}, complex_ulps=4, cost=MODERATE),
     Op(numpy.floor_divide, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
     Op(numpy.remainder, {"iuf": "floor_remainder({0}, {1})"}, cost=COSTLY),
     Op(numpy.divmod, {"iuf": "floor_divide({0}, {1})"}, cost=COSTLY),
@@ -164,29 +208,39 @@ OPS = (
     _power(numpy.float_power, {"fc": "power({0}, {1})"}),
     Op(numpy.gcd, {"iu": "gcd({0}, {1})"}, cost=COSTLY, identity="0"),
     Op(numpy.lcm, {"iu": "lcm({0}, {1})"}, cost=COSTLY),
-    Op(numpy.negative, {"iu": "wrapping_negate({0})", "fc": "-{0}"}),
-    Op(numpy.positive, {"iufc": "{0}"}),
-    Op(numpy.conjugate, {"iuf": "{0}", "c": "conjugate({0})"}),
-    Op(
+    _compiled(numpy.negative, {"iu": "wrapping_negate({0})", "fc": "-{0}"}, {"iufc": "-a"}),
+    _compiled(numpy.positive, {"iufc": "{0}"}, {"iufc": "a"}),
+    _compiled(numpy.conjugate, {"iuf": "{0}", "c": "conjugate({0})"}, {"iuf": "a"}),
+    _compiled(
         numpy.absolute,
         {"bu": "{0}", "i": "{0} < 0 ? wrapping_negate({0}) : {0}", "fc": "fabs({0})"},
+        {"bu": "a", "i": "-a if a < 0 else a", "f": "fabs(a)"},
         complex_ulps=4,
     ),
-    Op(numpy.fabs, {"f": "fabs({0})"}),
-    Op(numpy.sign, {"iufc": "sign({0})"}, complex_ulps=6),
+    _compiled(numpy.fabs, {"f": "fabs({0})"}, {"f": "fabs(a)"}),
+    _compiled(
+        numpy.sign,
+        {"iufc": "sign({0})"},
+        {"iuf": "1 if a > 0 else -1 if a < 0 else 0 if a == 0 else a"},
+        complex_ulps=6,
+    ),
     Op(numpy.heaviside, {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : {0} > 0 ? 1 : {0}"}),
-    Op(numpy.square, {"iu": "wrapping_multiply({0}, {0})", "fc": "{0} * {0}"}, complex_ulps=2),
-    Op(
+    _compiled(
+        numpy.square,
+        {"iu": "wrapping_multiply({0}, {0})", "fc": "{0} * {0}"},
+        {"iuef": "a * a"},
+        complex_ulps=2,
+    ),
+    _compiled(
         numpy.reciprocal,
         {"iu": "integer_reciprocal({0})", "f": "1 / {0}", "c": "reciprocal({0})"},
+        {"ef": "1 / a"},
         complex_ulps=4,
         cost=MODERATE,
     ),
-    Op(numpy.sqrt, {"fc": "sqrt({0})"}, complex_ulps=4, cost=MODERATE),
-    Op(numpy.maximum, {ANY: "({0} >= {1} || {0} != {0}) ? {0} : {1}"}, identity="lowest<{type}>()"),
-    Op(
-        numpy.minimum, {ANY: "({0} <= {1} || {0} != {0}) ? {0} : {1}"}, identity="highest<{type}>()"
-    ),
+    _compiled(numpy.sqrt, {"fc": "sqrt({0})"}, {"ef": "sqrt(a)"}, complex_ulps=4, cost=MODERATE),
+    _extreme(numpy.maximum, ">", "lowest<{type}>()"),
+    _extreme(numpy.minimum, "<", "highest<{type}>()"),
     Op(
         numpy.fmax,
         {ANY: "({0} >= {1} || {1} != {1}) ? {0} : {1}"},
@@ -197,11 +251,15 @@ OPS = (
         {ANY: "({0} <= {1} || {1} != {1}) ? {0} : {1}"},
         identity="nan_or(highest<{type}>())",
     ),
-    Op(_clip_ufunc(), {ANY: "clip({0}, {1}, {2})"}),
-    Op(numpy.floor, {"biu": "{0}", "f": "floor({0})"}),
-    Op(numpy.ceil, {"biu": "{0}", "f": "ceil({0})"}),
-    Op(numpy.trunc, {"biu": "{0}", "f": "trunc({0})"}),
-    Op(numpy.rint, {"fc": "rint({0})"}),
+    _compiled(
+        _clip_ufunc(),
+        {ANY: "clip({0}, {1}, {2})"},
+        {"biu": "c if (a > c) | (b > c) else b if a < b else a"},
+    ),
+    _whole(numpy.floor),
+    _whole(numpy.ceil),
+    _whole(numpy.trunc),
+    _compiled(numpy.rint, {"fc": "rint({0})"}, {"fc": "rint(a)"}),
     Op(numpy.modf, {"f": "fractional_part({0})"}),
     Op(numpy.modf, {"f": "trunc({0})"}, output=1),
     Op(numpy.frexp, {"f": "mantissa_of({0})"}, cost=MODERATE),
@@ -213,27 +271,33 @@ OPS = (
     Op(numpy.radians, {"f": "radians({0})"}),
     Op(numpy.rad2deg, {"f": "degrees({0})"}),
     Op(numpy.degrees, {"f": "degrees({0})"}),
-    Op(numpy.copysign, {"f": "copysign({0}, {1})"}),
+    _compiled(numpy.copysign, {"f": "copysign({0}, {1})"}, {"f": "copysign(a, b)"}),
     Op(numpy.signbit, {"f": "signbit({0})"}),
-    Op(numpy.isnan, {"biu": "false", "fc": "{0} != {0}"}),
-    Op(numpy.isinf, {"biu": "false", "fc": "isinf({0})"}),
-    Op(numpy.isfinite, {"biu": "true", "fc": "isfinite({0})"}),
+    _compiled(numpy.isnan, {"biu": "false", "fc": "{0} != {0}"}, {"ef": "a != a"}),
+    _compiled(numpy.isinf, {"biu": "false", "fc": "isinf({0})"}, {"ef": "fabs(a) == 1e999"}),
+    _compiled(numpy.isfinite, {"biu": "true", "fc": "isfinite({0})"}, {"ef": "fabs(a) < 1e999"}),
     _comparison(numpy.equal, "=="),
     _comparison(numpy.not_equal, "!="),
     _comparison(numpy.less, "<"),
     _comparison(numpy.less_equal, "<="),
     _comparison(numpy.greater, ">"),
     _comparison(numpy.greater_equal, ">="),
-    Op(numpy.logical_and, {ANY: "convert<bool>({0}) && convert<bool>({1})"}, identity="1"),
-    Op(numpy.logical_or, {ANY: "convert<bool>({0}) || convert<bool>({1})"}, identity="0"),
-    Op(numpy.logical_xor, {ANY: "convert<bool>({0}) != convert<bool>({1})"}, identity="0"),
-    Op(numpy.logical_not, {ANY: "!convert<bool>({0})"}),
-    Op(numpy.bitwise_and, {"biu": "{0} & {1}"}, identity="-1"),
-    Op(numpy.bitwise_or, {"biu": "{0} | {1}"}, identity="0"),
-    Op(numpy.bitwise_xor, {"biu": "{0} ^ {1}"}, identity="0"),
-    Op(numpy.invert, {"b": "!{0}", "iu": "~{0}"}),
-    Op(numpy.left_shift, {"iu": "shift_left({0}, {1})"}),
-    Op(numpy.right_shift, {"iu": "shift_right({0}, {1})"}),
+    _logical(numpy.logical_and, "&&", "&", "1"),
+    _logical(numpy.logical_or, "||", "|", "0"),
+    _logical(numpy.logical_xor, "!=", "^", "0"),
+    _compiled(numpy.logical_not, {ANY: "!convert<bool>({0})"}, {"biuef": "a == 0"}),
+    _compiled(numpy.bitwise_and, {"biu": "{0} & {1}"}, {"biu": "a & b"}, identity="-1"),
+    _compiled(numpy.bitwise_or, {"biu": "{0} | {1}"}, {"biu": "a | b"}, identity="0"),
+    _compiled(numpy.bitwise_xor, {"biu": "{0} ^ {1}"}, {"biu": "a ^ b"}, identity="0"),
+    _compiled(numpy.invert, {"b": "!{0}", "iu": "~{0}"}, {"biu": "~a"}),
+    _compiled(
+        numpy.left_shift, {"iu": "shift_left({0}, {1})"}, {"iu": "a << b if is_short(b) else 0"}
+    ),
+    _compiled(
+        numpy.right_shift,
+        {"iu": "shift_right({0}, {1})"},
+        {"iu": "a >> b if is_short(b) else -1 if a < 0 else 0"},
+    ),
     Op(numpy.bitwise_count, {"iu": "__popcll(magnitude({0}))"}),
     _log_of_sum(numpy.logaddexp),
     _log_of_sum(numpy.logaddexp2),
@@ -280,6 +344,20 @@ ROWS: dict[numpy.ufunc, tuple[Op, ...]] = {
     op.ufunc: tuple(row for row in OPS if row.ufunc is op.ufunc) for op in OPS if op.ufunc
 }
 """Each ufunc's rows, one for each of its outputs."""
+
+
+@functools.cache
+def in_order(op: Op, order: str) -> Op:
+    """The op for a sum or product of floats, whose bits depend on the order of its terms.
+
+    NumPy gives terms that lie `ALONG` memory to its loop in one run, which adds them pairwise. It
+    takes those that lie `ACROSS` memory one after another. `OUR_OWN` is pairwise however they lie.
+    """
+    if order == op._order:
+        return op
+    twin = copy.copy(op)
+    twin._order = order
+    return twin
 
 
 def op_for(ufunc: numpy.ufunc, dtype: numpy.dtype[Any]) -> Op | None:

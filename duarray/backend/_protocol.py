@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy
 
 from duarray._errors import BackendUnavailableError as BackendUnavailableError
+from duarray._general import general
 from duarray.backend._kernel import Kernel
 from duarray.backend._queues import Queue
 
@@ -67,6 +69,18 @@ class Services(NamedTuple):
     check_for_ctrl_c: Callable[[], None]  # raises out of a launch that may safely start over
     lose: Callable[[Backend, str], Exception] = lambda backend, cause: DeviceLostError(cause)
     """Say that a backend's devices have failed for good, and why. Gives the error to raise."""
+
+
+def prepare_on_host(kernel: Kernel) -> Launch:
+    """A launch that runs the kernel by NumPy's loops. Its allocations are NumPy arrays of bytes."""
+    launch: Launch = general.prepare_concrete(kernel)
+    return launch
+
+
+def later_kernels() -> list[Kernel]:
+    """Within `prepare`: the new kernels that will probably follow, to compile at the same time."""
+    kernels: list[Kernel] = general.later_kernels()
+    return kernels
 
 
 class Backend(abc.ABC):
@@ -133,6 +147,10 @@ class Backend(abc.ABC):
         `DeviceArray` for arrays. The result is a `DeviceArray` in new memory or a tuple of them.
         """
         raise DeclinedError(f"the {self.kind} backend has no {name}")
+
+    def float64_rate(self, device: int) -> float:
+        """Multiplications and additions of float64 in a second, with a fused pair as one."""
+        return math.inf
 
     def synchronize(self, device: int) -> None:  # noqa: B027 - synchronous backends need none
         """Wait for all work on the device."""

@@ -9,6 +9,7 @@ from duarray.backend._ops import ROWS
 pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
 from duarray_cupy import _compiler
 from duarray_cupy._routines.handwritten import Job, source
+from duarray_cupy._routines.random import LAWS, STREAMS, TWISTER
 from duarray_cupy._routines.scans import job_for
 
 SCANS = [
@@ -47,11 +48,17 @@ JOBS = [
     *[Job("matrices", "exact_product", (kind,)) for kind in ("boolean", "signed char")],
     *[
         Job("matrices", name, (kind,))
-        for name in ("read_pivots", "householder")
+        for name in ("check_pivots", "read_pivots", "householder")
         for kind in ("double", "complex<double>")
     ],
     *[Job("spectra", "make_hermitian", (f"complex<{kind}>",)) for kind in ("float", "double")],
     *[Job("pcg64", "unit_draws", (kind,)) for kind in ("float", "double")],
+    TWISTER,
+    *[
+        Job("draws", "draw_stretches", (stream.__name__, law), 64)
+        for stream in STREAMS.values()
+        for law in dict(LAWS.values())
+    ],
 ]
 
 

@@ -9,10 +9,11 @@ import pytest
 from conftest import why_no_gpu
 from duarray._memory.devices import services
 from duarray._settings import settings
+from duarray.backend import _cache
 from oracle import run_python
 
 pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
-from duarray_cupy import _cache, _compiler, _importing
+from duarray_cupy import _compiler, _importing
 
 SOURCE = 'extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 1; }'
 OTHER = SOURCE.replace("1", "2")
@@ -36,6 +37,18 @@ def test_the_second_build_is_a_hit(folder):
     first, binary = build()
     assert (first, build()) == ("compile", ("cache_hit", binary))
     assert [path.suffix for path in folder.iterdir()] == [".kernel"]
+
+
+def test_later_kernels_are_compiled_beside_a_missing_one(folder):
+    events, broken = [], SOURCE.replace("1", "undeclared_name")
+    given = services()._replace(report=events.append, threads=2)
+    _compiler.build(SOURCE, 90, given, lambda: [OTHER, broken, SOURCE])
+    assert len(list(folder.iterdir())) == 2
+    _compiler.build(OTHER, 90, given)
+    with pytest.raises(_compiler.CompileError, match="undeclared_name"):
+        _compiler.build(broken, 90, given)
+    _compiler.build(OTHER, 90, given, pytest.fail)
+    assert events == ["compile", "compile", "cache_hit"]
 
 
 def test_everything_that_shapes_the_binary_is_in_the_key(monkeypatch):
@@ -112,7 +125,7 @@ def test_a_user_without_a_home_gets_no_folder_named_tilde(tmp_path, monkeypatch)
 
 def test_many_processes_fill_and_trim_it_at_once(folder):
     code = """
-        from duarray_cupy import _cache
+        from duarray.backend import _cache
 
         _cache.MAX_BYTES, _cache.WRITES_BETWEEN_TRIMS = 500_000, 1
         for turn in range(200):

@@ -19,6 +19,9 @@ COMPILER = shutil.which("g++") or shutil.which("c++")
 OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC", "-pipe"]
 ENTRY = 'extern "C" void entry(void** places) {{ Arguments(places).pass_to(duarray::{}); }}'
 
+LAUNCH_KERNEL = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_size_t, *[ctypes.c_uint] * 7, *[ctypes.c_size_t] * 3
+)
 RESIDENT_THREADS = 4 * BLOCK  # a tiny GPU, so that small arrays are split over several blocks
 WORKSPACE_BYTES = 16 << 20
 ALIGNMENT = 256  # as from cudaMalloc
@@ -37,16 +40,21 @@ def why_unavailable():
 class EmulatedGpu:
     """What `_launch.py` uses of a `Gpu`."""
 
-    stream = 0
+    stream, is_alone = 0, True
+    _run_grid = None  # kernels link to the first that a process loads
 
     def __init__(self, folder):
         self.resident_threads = RESIDENT_THREADS
         self._folder, self._libraries = folder, {}
+        self._handles, self._failure = [], None
+        self._callback = LAUNCH_KERNEL(self._launch_from_core)
+        self.launch_entry = ctypes.cast(self._callback, ctypes.c_void_p).value
         self._workspace = numpy.zeros(WORKSPACE_BYTES, numpy.uint8)
         self.workspace = with_pointer(self._workspace)
-        blocks = self._build((HERE / "blocks.cpp").read_text(), "-O1", mode=ctypes.RTLD_GLOBAL)
-        self._run_grid = blocks.run_grid
-        self._run_grid.restype = ctypes.c_bool
+        if EmulatedGpu._run_grid is None:
+            blocks = self._build((HERE / "blocks.cpp").read_text(), "-O1", mode=ctypes.RTLD_GLOBAL)
+            EmulatedGpu._run_grid = blocks.run_grid
+            EmulatedGpu._run_grid.restype = ctypes.c_bool
 
     def _build(self, text, *options, mode=ctypes.RTLD_LOCAL):
         if text not in self._libraries:
@@ -60,14 +68,28 @@ class EmulatedGpu:
     def function_or_decline(self, source, name):
         text = source + ENTRY.format(name)
         entry = self._build(text, "-I", HEADERS, "-include", HERE / "cuda.h").entry
-        return types.SimpleNamespace(handle=(entry, source))
+        self._handles.append((entry, source))
+        return types.SimpleNamespace(handle=len(self._handles))
 
-    def attempt(self, call):
-        call()
+    function = function_or_decline
+
+    def __enter__(self):
+        raise self._failure
+
+    def __exit__(self, *exception):
+        pass
+
+    def _launch_from_core(self, handle, *arguments):
+        try:
+            self.launch_kernel(handle, *arguments)
+        except Exception as failure:
+            self._failure = failure
+            return 1
+        return 0
 
     def launch_kernel(self, handle, columns, rows, depth, threads, *rest):
         """Has the arguments of `cuLaunchKernel`."""
-        (entry, source), (*unused, table, extra) = handle, rest
+        (entry, source), (*unused, table, extra) = self._handles[handle - 1], rest
         assert (depth, *unused, extra) == (1, 1, 1, 0, self.stream, 0)
         assert type(columns) is type(rows) is int and columns > 0 and 0 < rows < 1 << 16
         finished = self._run_grid(entry, ctypes.c_void_p(table), columns, rows, threads)

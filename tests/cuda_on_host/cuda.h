@@ -38,6 +38,7 @@ inline unsigned atomicInc(unsigned* counter, unsigned limit) {
 
 template <class T> T __ldg(const T* from) { return *from; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 

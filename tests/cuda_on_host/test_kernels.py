@@ -11,10 +11,12 @@ import loops
 import moving_views
 import programs
 import rows_and_columns
-from cuda_on_host.backend import CudaOnHost, why_unavailable
+from cuda_on_host.backend import RESIDENT_THREADS, CudaOnHost, why_unavailable
 from duarray._memory import devices
 from duarray._memory.devices import current_device
 from duarray._settings import settings
+from duarray.backend import later_kernels
+from duarray_cupy._codegen.source import generate
 from duarray_cupy._launch import KernelLaunch
 from oracle import DTYPES, check, forget_plans
 
@@ -105,6 +107,26 @@ def test_partial_results_meet_over_several_levels(emulated_device, shape, monkey
         check(lambda np: [(x.sum(0), x.argmax(0)) for x in [np.array(values)]])
 
 
+def test_later_kernels_have_the_source_that_they_will_be_launched_with(
+    emulated_device, monkeypatch
+):
+    backend, foreseen, built = emulated_device.accelerator.backend, [], []
+    build = backend.gpu.function_or_decline
+
+    def watched(source, name):
+        built.append(source)
+        foreseen.append([generate(k, RESIDENT_THREADS).text for k in later_kernels()])
+        return build(source, name)
+
+    x = duarray.array(numpy.arange(3000.0).reshape(60, 50))
+    monkeypatch.setattr(backend.gpu, "function_or_decline", watched)
+    x[1:] += x.sum(0) * x[:-1]
+    x -= x.max(keepdims=True)
+    x *= x.T[::-1].sum(1)
+    duarray.synchronize()
+    assert len(built) > 2 and foreseen == [built[place + 1 :] for place in range(len(built))]
+
+
 def test_a_kernel_waits_for_a_prefetch():
     x = duarray.array(numpy.arange(24))
     duarray.prefetch(x)
@@ -113,8 +135,14 @@ def test_a_kernel_waits_for_a_prefetch():
 
 @pytest.mark.parametrize("program", [*moving_views.PLANNED_ONCE, *moving_views.CHANGING])
 def test_one_launch_takes_the_numbers_of_many_turns(program, monkeypatch):
-    turns, resize = Counter(), KernelLaunch.resize
-    monkeypatch.setattr(KernelLaunch, "resize", lambda *a: turns.update(a[:1]) or resize(*a))
+    turns, latest, call = Counter(), {}, KernelLaunch.__call__
+
+    def counting_new_numbers(launch, memories, scalars, numbers=()):
+        turns[launch] += latest.get(launch) != numbers
+        latest[launch] = numbers
+        call(launch, memories, scalars, numbers)
+
+    monkeypatch.setattr(KernelLaunch, "__call__", counting_new_numbers)
     check(lambda np: program(np, 67))
     assert max(turns.values()) >= 5
 

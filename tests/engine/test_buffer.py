@@ -139,7 +139,7 @@ def test_one_cheap_op_does_not_pay_for_an_upload(offloading):
 
 
 def test_repeated_work_moves_once_and_stays(offloading, monkeypatch):
-    monkeypatch.setattr(the_tape, "host_work", 10**9)
+    monkeypatch.setattr(the_tape.target.backend, "compile_cost", 0)
     x, expected = np.array(REAL), REAL
     with np.profile() as p:
         for _ in range(100):

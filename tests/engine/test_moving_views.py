@@ -1,5 +1,6 @@
 """Loops that move through an array are planned a bounded number of times."""
 
+import ctypes
 from types import SimpleNamespace
 
 import pytest
@@ -72,13 +73,17 @@ def test_a_longer_loop_needs_no_more_plans(place, program, monkeypatch):
     assert 1 <= long <= short <= 8
 
 
+NO_LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
+
+
 @pytest.fixture(params=["null", "cuda"])
 def generated(request, monkeypatch):
     """A call for each run of the CUDA source generator, which the null device is made to use."""
     if request.param == "null":
         nowhere = SimpleNamespace(ptr=0, handle=0)
         gpu = SimpleNamespace(resident_threads=132 * 2048, stream=0, workspace=nowhere)
-        gpu.function_or_decline = gpu.launch_kernel = gpu.attempt = lambda *args: nowhere
+        gpu.function_or_decline, gpu.is_alone = lambda *args: nowhere, True
+        gpu.launch_entry = ctypes.cast(NO_LAUNCH, ctypes.c_void_p).value
         monkeypatch.setattr(NullBackend, "allocate", lambda *args: nowhere)
         monkeypatch.setattr(NullBackend, "prepare_open", lambda *a: _launch.prepare(gpu, a[2]))
     with running("host" if request.param == "null" else "cuda"), duarray.device(request.param):

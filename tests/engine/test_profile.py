@@ -12,8 +12,10 @@ import duarray as np
 from conftest import running
 from duarray import _events
 from duarray._profiler import timeline
+from oracle import forget_plans
 
 REAL = numpy.random.default_rng(0).random(100_000)
+SUMMARY = ["total", "not seen", "elapsed"]
 
 
 def here():
@@ -33,7 +35,7 @@ def test_work_is_listed_where_it_was_written(offloading):
         y, kernel = x * 2 + 1, here()
         _, download = np.asnumpy(y), here()
     rows = table(p)
-    assert set(rows) == {upload, kernel, download, "total"}
+    assert set(rows) == {upload, kernel, download, *SUMMARY}
     assert rows[upload]["bytes to device"] == rows[download]["bytes to host"] == "800,000"
     assert (rows[kernel]["kernels"], rows[download]["kernels"]) == ("1", "0")
     assert (rows["total"]["kernels"], rows["total"]["fallbacks"]) == ("1", "0")
@@ -73,7 +75,7 @@ def test_an_exception_ends_the_profile(backend):
 def test_small_host_work_shows_nothing(host):
     with np.profile() as p:
         np.ones(3).cumsum() + 1
-    assert (p.kernels, p.fallbacks, list(table(p))) == (0, {}, ["total"])
+    assert (p.kernels, p.fallbacks, list(table(p))) == (0, {}, SUMMARY)
 
 
 def test_the_costliest_line_comes_first_and_a_fallback_has_its_own_time(offloading):
@@ -82,10 +84,43 @@ def test_the_costliest_line_comes_first_and_a_fallback_has_its_own_time(offloadi
         y, kernel = x + 1, here()
         _, slow = np.apply_along_axis(slowly, 0, y), here()
     rows = table(p)
-    times = [milliseconds(row["ms"]) for line, row in rows.items() if line != "total"]
+    times = [milliseconds(row["ms"]) for line, row in rows.items() if line not in SUMMARY]
     assert times == sorted(times, reverse=True)
     assert milliseconds(rows[slow]["fallback ms"]) >= 50 > milliseconds(rows[kernel]["fallback ms"])
     assert milliseconds(rows["total"]["ms"]) == pytest.approx(sum(times), abs=0.01)
+
+
+def test_the_time_that_passed_is_accounted_for(host):
+    x = np.array(REAL)
+    with np.profile() as p:
+        np.asnumpy(x + 1)
+        time.sleep(0.05)
+    total, unseen, elapsed = (milliseconds(table(p)[row]["ms"]) for row in SUMMARY)
+    assert unseen >= 50 and total > 0
+    assert elapsed == pytest.approx(total + unseen, abs=0.01) == 1000 * p.seconds
+
+
+def test_another_librarys_download_is_charged_to_the_line_that_called_it(offloading):
+    ndimage = pytest.importorskip("scipy.ndimage")
+    x = np.array(REAL)
+    np.prefetch(x)
+    x += 1
+    with np.profile() as p:
+        _, line = ndimage.gaussian_filter(x, 2), here()
+    assert list(table(p)) == [line, *SUMMARY]
+    assert table(p)[line]["bytes to host"] == "800,000"
+    assert table(p)[line]["fallbacks"] == "download for scipy.ndimage.gaussian_filter"
+
+
+def test_cache_misses_are_those_of_the_block(device):
+    x, misses = np.array(REAL), []
+    forget_plans()
+    for _ in range(2):
+        with np.profile() as p:
+            np.asnumpy(x * x - 1)
+        misses.append(p.cache_misses.get("plans"))
+        assert ("\nplans " in str(p)) == bool(misses[-1])
+    assert misses == [1, None]
 
 
 def slowly(values):

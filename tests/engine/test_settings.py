@@ -1,6 +1,7 @@
 """Each DUARRAY_* variable has its effect, and a bad value is an error that names it."""
 
 import os
+import sys
 
 import pytest
 
@@ -147,16 +148,17 @@ def test_fallback(policy):
     assert done.stderr.startswith("<string>:5: FallbackWarning") == (policy == "warn")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_num_threads(threads):
     code = """
-        import threading, duarray as np
+        import os, duarray as np
+        before = len(os.listdir("/proc/self/task"))
         x = np.sin(np.ones(4_000_000))
         np.synchronize()
-        print(threading.active_count())
+        print(len(os.listdir("/proc/self/task")) - before)
     """
-    alive = int(run_python(code, DUARRAY_NUM_THREADS=str(threads)).stdout)
-    assert min(threads, 2) <= alive <= threads
+    assert int(run_python(code, DUARRAY_NUM_THREADS=str(threads)).stdout) == threads - 1
 
 
 def test_a_device_starts_after_about_a_billion_operations_on_the_host():

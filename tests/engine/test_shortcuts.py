@@ -8,7 +8,7 @@ import pytest
 
 import duarray
 from duarray import SyncState
-from duarray._memory import devices
+from duarray._host import program as host_program
 from duarray._native.core import the_tape as tape
 from oracle import check, forget_plans
 
@@ -142,14 +142,14 @@ def observing_loop(np, turns):
 
 @pytest.fixture
 def launches(host, monkeypatch):
-    backend, seen = devices.host_backend(), []
-    prepare = backend.prepare
+    prepare, seen = host_program.prepare, []
 
-    def counting(device, kernel):
-        launch = prepare(device, kernel)
-        return lambda *args: seen.append(launch(*args))
+    def counting(kernel):
+        launch, numbers = prepare(kernel)
+        return lambda *args: seen.append(launch(*args)), numbers
 
-    monkeypatch.setitem(vars(backend), "prepare", counting)
+    monkeypatch.setattr(host_program, "prepare", counting)
+    monkeypatch.setattr(tape, "kernel_cost", 256)
     forget_plans()
     yield seen
     forget_plans()

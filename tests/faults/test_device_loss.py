@@ -21,6 +21,11 @@ BREAK = {
             def fail(*args):
                 raise runtime.CUDARuntimeError(700)
             runtime.deviceSynchronize = runtime.memcpy = driver.launchKernel = fail
+            global refuse
+            import ctypes
+            refuse = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 700)
+            gpu = np.device("cuda").accelerator.backend._gpus[0]
+            gpu.launch_entry = ctypes.cast(refuse, ctypes.c_void_p).value
     """,
 }
 PRELUDE = """

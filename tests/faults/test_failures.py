@@ -9,9 +9,9 @@ import pytest
 import duarray
 import programs
 from conftest import accelerator_in_use, running
+from duarray._host import program as host_program
 from duarray._memory import devices
 from duarray.backend import DeclinedError
-from duarray_numpy import NumpyBackend
 from oracle import assert_same_values, check, forget_plans
 
 pytestmark = pytest.mark.usefixtures("memory_cap")
@@ -35,19 +35,23 @@ class InjectedError(Exception):
 def fail_once(monkeypatch, backend, countdown, error):
     """Make the backend's nth allocation, copy, compile or launch fail."""
 
+    takes_numbers = backend is host_program or backend.takes_numbers
+
     def failing(function, gives_launch=False):
         def call(*args):
             if next(countdown) == 0:
                 raise error
             result = function(*args)
-            if gives_launch and backend.takes_numbers:
+            if gives_launch and takes_numbers:
                 return failing(result[0]), result[1]
             return failing(result) if gives_launch else result
 
         return call
 
-    prepare = "prepare_open" if backend.takes_numbers else "prepare"
-    for name in ("allocate", "upload", "download", prepare):
+    prepare = "prepare_open" if takes_numbers and backend is not host_program else "prepare"
+    for name in (
+        [prepare] if backend is host_program else ["allocate", "upload", "download", prepare]
+    ):
         monkeypatch.setitem(vars(backend), name, failing(getattr(backend, name), name == prepare))
 
 
@@ -59,7 +63,7 @@ def test_a_failure_at_each_step_in_turn(backend, monkeypatch, error):
         place, countdown = x.device.accelerator, itertools.count(-nth)
         with monkeypatch.context() as patch:
             forget_plans()
-            target = place.backend if place else devices.host_backend()
+            target = place.backend if place else host_program
             fail_once(patch, target, countdown, error)
             for got, expected in zip((x, y), want, strict=True):
                 try:
@@ -103,15 +107,15 @@ def test_a_kernel_that_cannot_compile_warns_once(monkeypatch, tmp_path):
 
 
 def test_work_that_can_never_run_blocks_nothing_once_it_is_dropped(host, monkeypatch):
-    prepare = NumpyBackend.prepare
+    prepare = host_program.prepare
 
-    def refuse_large(self, device, kernel):
+    def refuse_large(kernel):
         if 5000 in kernel.shape:
             raise MemoryError
-        return prepare(self, device, kernel)
+        return prepare(kernel)
 
     forget_plans()
-    monkeypatch.setattr(NumpyBackend, "prepare", refuse_large)
+    monkeypatch.setattr(host_program, "prepare", refuse_large)
     x = duarray.array(START)
     x += 1
     doomed = duarray.arange(5000) * 2

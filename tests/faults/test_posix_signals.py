@@ -103,37 +103,45 @@ def test_ctrl_c_stops_a_long_host_kernel_which_then_starts_over():
         import os, signal
         import numpy
         import duarray as np
-        from duarray_numpy import _calls
+        from duarray._host import program
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        tiles, fold = [], _calls._fold
+        prepare, events = program.prepare, []
 
-        def counted(*args, **kwargs):
-            tiles.append(None)
-            if len(tiles) == 3:
-                os.kill(os.getpid(), signal.SIGINT)
-            fold(*args, **kwargs)
+        def watched(kernel):
+            launch, numbers = prepare(kernel)
 
-        _calls._fold = counted
-        a = np.arange(4000.0)
+            def interrupted_once(*args):
+                events.append("started")
+                if len(events) == 1:
+                    os.kill(os.getpid(), signal.SIGINT)
+                launch(*args)
+                events.append("finished")
+
+            return interrupted_once, numbers
+
+        a = np.arange(9000.0)
+        np.synchronize()
+        program.prepare = watched
         sums = abs(a[:, None] - a).sum(axis=1)
         try:
             np.synchronize()
         except KeyboardInterrupt:
-            stopped_at = len(tiles)
-        b = numpy.arange(4000.0)
-        assert (sums == abs(b[:, None] - b).sum(axis=1)).all()
-        assert stopped_at <= 4 < 100 < len(tiles), (stopped_at, len(tiles))
+            events.append("stopped")
+        b = numpy.arange(9000.0)
+        assert sums.tolist() == [abs(each - b).sum() for each in b]
+        assert events == ["started", "stopped", "started", "finished"], events
         """,
         DUARRAY_NUM_THREADS="1",
     )
 
 
-def test_ctrl_c_during_a_compile_reaches_python():
+def test_ctrl_c_during_a_compile_reaches_python(tmp_path):
     pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
     run_python(
         """
         import os, signal, threading
+        from duarray._memory.devices import services
         from duarray_cupy import _compiler
 
         heard, done = [], threading.Event()
@@ -148,33 +156,34 @@ def test_ctrl_c_during_a_compile_reaches_python():
             for n in range(5):
                 source = f'extern "C" __global__ void k(double* p) {{ p[{n}] = sin(p[9]); }}'
                 before = len(heard)
-                _compiler._compile(source, ("--gpu-architecture=sm_90",))
+                _compiler.build(source, 90, services(), lambda: [source.replace("sin", "cos")])
                 assert len(heard) > before
         finally:
             done.set()
-        """
+        """,
+        CUPY_CACHE_DIR=str(tmp_path),
     )
 
 
-def test_ctrl_c_during_another_threads_first_compile_does_not_end_the_process():
+def test_ctrl_c_during_another_threads_first_compile_does_not_end_the_process(tmp_path):
     pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
     run_python(
         """
         import os, signal, time
         from concurrent.futures import ThreadPoolExecutor
+        from duarray._memory.devices import services
         from duarray_cupy import _compiler
 
         heard = []
         signal.signal(signal.SIGINT, lambda *args: heard.append(None))
         source = 'extern "C" __global__ void k(double* p) { p[0] = sin(p[9]); }'
-        job = ThreadPoolExecutor().submit(
-            _compiler._compile, source, ("--gpu-architecture=sm_90",)
-        )
+        job = ThreadPoolExecutor().submit(_compiler.build, source, 90, services())
         while not job.done():
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(0.001)
         heard.clear()
         signal.raise_signal(signal.SIGINT)
         assert heard and job.result()
-        """
+        """,
+        CUPY_CACHE_DIR=str(tmp_path),
     )

@@ -122,7 +122,13 @@ def test_profile_prints_a_table_even_after_an_error(write):
     done = run("--profile", "main.py", check=False)
     assert (done.stdout, done.returncode) == ("200000.0\n", 4)
     by_line = done.stderr.partition("\n\n")[0].splitlines()
-    assert [line.split()[0] for line in by_line] == ["line", "main.py:2", "total"]
+    assert [row.split("  ")[0] for row in by_line] == [
+        "line",
+        "main.py:2",
+        "total",
+        "not seen",
+        "elapsed",
+    ]
 
 
 @pytest.mark.parametrize("arguments", [[], ["--info", "main.py"], ["--fast", "main.py"], ["-m"]])

@@ -21,23 +21,23 @@ def on_host(np, function, *args, **kwargs):
 def test_reading_keeps_the_device_copy(backend):
     x = duarray.arange(20.0) + 1
     with duarray.profile() as profile:
-        result = duarray.polyfit(x, x, 1)
+        result = duarray.polydiv(x, x)[0]
     assert type(result) is duarray.duarray
-    assert (result.device, profile.fallbacks) == (x.device, {"polyfit": 1})
+    assert (result.device, profile.fallbacks) == (x.device, {"polydiv": 1})
     assert x.sync_state.name == ("HOST" if backend == "host" else "SYNCED")
 
 
 def test_refusal_comes_before_any_transfer(device):
     x = duarray.arange(20.0) + 1
-    with pytest.raises(FallbackError, match="polyfit runs on the host"):
-        duarray.polyfit(x, x, 1)
+    with pytest.raises(FallbackError, match="polydiv runs on the host"):
+        duarray.polydiv(x, x)[0]
     assert x.sync_state.name == "DEVICE"
 
 
 def test_warning_names_the_callers_line(device, monkeypatch):
     monkeypatch.setattr(settings, "fallback", "warn")
     with pytest.warns(FallbackWarning) as caught:
-        duarray.polyfit(duarray.arange(20.0), duarray.arange(20.0), 1)
+        duarray.polydiv(duarray.arange(1.0, 21.0), duarray.arange(1.0, 21.0))
     assert [each.filename for each in caught] == [__file__]
 
 

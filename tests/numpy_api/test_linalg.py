@@ -132,6 +132,33 @@ def test_lstsq(device, dtype):
     )
     check_each(lambda np, a: np.linalg.lstsq(a, a[:, 0], 0.5), matrices[:1])
     check_each(lambda np, a: np.linalg.lstsq(0 * a, a[:, 0]), matrices[:1])
+    tall = [values((90, 4), dtype), numpy.ones((90, 3), dtype), numpy.zeros((90, 3), dtype)]
+    for shape in ((90,), (90, 3)):
+        check_each(lambda np, a, shape=shape: np.linalg.lstsq(a, operand(np, shape, "f")), tall)
+
+
+def test_lstsq_keeps_a_nan_to_its_own_column(device):
+    sides = values((90, 3))
+    sides[3, 0] = numpy.nan
+    check_each(lambda np, a: np.linalg.lstsq(a, np.array(sides))[0], [values((90, 4))])
+
+
+@pytest.mark.parametrize("options", [{}, {"full": True}, {"cov": True}])
+def test_polyfit_and_polyval_leave_the_data_on_the_device(offloading, options):
+    points = numpy.random.default_rng(0).random((2, 30_000))
+
+    def program(np):
+        x, y = map(np.array, points)
+        if np is duarray:
+            np.prefetch(x), np.prefetch(y)
+        x += 1
+        with duarray.profile() as seen:
+            fit = np.polyfit(x, y + x * x, 2, **options)
+            curve = np.polyval(fit[0] if options else fit, x)
+        assert not seen.fallbacks and seen.bytes_to_host < 1000
+        return fit, curve
+
+    check(program, rtol=1e-11)
 
 
 CALLS = {

@@ -22,10 +22,15 @@ from oracle import DTYPES, check, forget_plans, may_raise
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
 
-@pytest.fixture
-def strict(backend, monkeypatch):
+@pytest.fixture(params=["host", "compiled", "sim", "cuda"])
+def strict(request, monkeypatch):
     """Each backend, where a fallback is an error."""
     monkeypatch.setattr(duarray_settings, "fallback", "raise")
+    if request.param == "compiled":
+        yield request.getfixturevalue("compiled")
+    else:
+        with running(request.param):
+            yield
 
 
 def test_every_numeric_ufunc_has_a_row_for_each_output():

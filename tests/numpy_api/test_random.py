@@ -12,7 +12,7 @@ from matrices import operand
 from oracle import check, error_of, refused
 
 
-def check_draws(draw, make=lambda np: np.random.default_rng(5)):
+def check_draws(draw, make=lambda np: np.random.default_rng(5), **options):
     """The draws agree, and so does the state that they leave, even if they are refused."""
 
     def program(np):
@@ -25,7 +25,7 @@ def check_draws(draw, make=lambda np: np.random.default_rng(5)):
             result = draw(np, generator)
         return result, generator.bytes(12), generator.standard_normal()
 
-    check(program)
+    check(program, **options)
 
 
 def legacy(np):
@@ -46,6 +46,49 @@ def test_unit_draws_are_made_on_the_device(device, dtype, spare, size):
         result = generator.random(size, dtype)
         assert np is numpy or result.sync_state is duarray.SyncState.DEVICE
         return result, generator.bit_generator.state
+
+    check_draws(draw)
+
+
+MADE_ON_DEVICE = {
+    "random": lambda g, shape: g.random(shape),
+    "uniform": lambda g, shape: g.uniform(-1, 2.5, shape),
+    "standard_normal": lambda g, shape: g.standard_normal(shape),
+    "normal": lambda g, shape: g.normal(0, 0.25, shape),
+    "standard_exponential": lambda g, shape: g.standard_exponential(shape),
+    "exponential": lambda g, shape: g.exponential(4, shape),
+    "rand": lambda g, shape: g.rand(*shape),
+    "randn": lambda g, shape: g.randn(*shape),
+    "random_sample": lambda g, shape: g.random_sample(shape),
+}
+MAKERS = {
+    "default_rng": lambda np: np.random.default_rng(5),
+    "RandomState": legacy,
+    "module": module,
+    "Generator-MT19937": lambda np: np.random.Generator(np.random.MT19937(5)),
+    "RandomState-PCG64": lambda np: np.random.RandomState(np.random.PCG64(5)),
+}
+
+
+@pytest.mark.parametrize(
+    ("maker", "name"),
+    [(m, n) for m in MAKERS for n in MADE_ON_DEVICE if hasattr(MAKERS[m](numpy), n)],
+)
+def test_the_usual_draws_are_made_on_the_device(device, maker, name):
+    def draw(np, generator):
+        with duarray.profile() as seen:
+            drawn = [MADE_ON_DEVICE[name](generator, s) for s in ((9,), (3, 101), (300_001,))]
+        assert np is numpy or (seen.bytes_to_device, drawn[0].sync_state.name) == (0, "DEVICE")
+        return drawn, [each.base is None for each in drawn]
+
+    takes_log = name not in ("uniform", "rand", "random", "random_sample")
+    check_draws(draw, MAKERS[maker], ulps=4 * takes_log)
+
+
+def test_draws_raise_no_floating_point_error(device):
+    def draw(np, generator):
+        with np.errstate(all="raise"):
+            return generator.uniform(0, 1e-320, 50)
 
     check_draws(draw)
 
@@ -83,8 +126,12 @@ SHARED = {
     "uniform-reversed": lambda np, g: g.uniform(3, 1, 50),
     "uniform-infinite": refused(OverflowError, lambda np, g: g.uniform(0, np.inf, 50)),
     "uniform-mismatch": refused(ValueError, lambda np, g: g.uniform(operand(np, (9,)), 2, 50)),
+    "bad-rank": refused(ValueError, lambda np, g: g.normal(size=(20, *[1] * 70))),
     "bad-size": refused(ValueError, lambda np, g: g.random((-3, 20))),
     "normal": lambda np, g: (g.normal(), g.normal(operand(np, (9,)), 2), g.normal(size=20)),
+    "normal-negative": refused(ValueError, lambda np, g: g.normal(0, -1, 50)),
+    "normal-negative-zero": refused(ValueError, lambda np, g: g.normal(0, np.zeros(50) * -1)),
+    "exponential-negative": refused(ValueError, lambda np, g: g.exponential(-1, 50)),
     "multivariate": lambda np, g: g.multivariate_normal([0, 1], [[2, 0], [0, 1]], 9),
     "shuffle": shuffled((20,), "reversed"),
     "shuffle-rows": shuffled((6, 3)),
@@ -113,17 +160,26 @@ MODERN = {
 }
 
 
+def rounding_of_log(place, name):
+    return {"rtol": 1e-15} if "cuda" in place and name == "normal" else {}
+
+
 @pytest.mark.parametrize("name", [*SHARED, *MODERN])
 def test_generator(mode, name):
     draw = {**SHARED, **MODERN}[name]
-    check_draws(refused(ValueError, draw) if name == "uniform-reversed" else draw)
+    draw = refused(ValueError, draw) if name == "uniform-reversed" else draw
+    check_draws(draw, **rounding_of_log(mode, name))
 
 
 @pytest.mark.parametrize("make", [legacy, module])
 @pytest.mark.parametrize("name", SHARED)
 def test_legacy_generators(device, make, name):
     draw = SHARED[name]
-    check_draws(refused(ValueError, draw) if name == "choice-rows" else draw, make)
+    check_draws(
+        refused(ValueError, draw) if name == "choice-rows" else draw,
+        make,
+        **rounding_of_log(device, name),
+    )
 
 
 def test_other_bit_generators(device):

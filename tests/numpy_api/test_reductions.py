@@ -30,6 +30,9 @@ def test_each_axis_of_each_shape(backend, shape, dtype):
     for axis in axes:
         total = duarray.asnumpy(duarray.array(values).sum(axis))
         assert total.dtype == values.sum(axis).dtype
+        if backend == "host" or (backend == "sim" and axis == 0 and values.ndim > 1):
+            assert total.tobytes() == values.sum(axis).tobytes()
+            continue
         # Against the wide sum: NumPy's own float32 total drifts down a long column.
         bound = {"f": 2e-6, "d": 1e-12}.get(dtype, 0)
         numpy.testing.assert_allclose(total, values.sum(axis, wide), rtol=bound)

@@ -6,6 +6,10 @@ from oracle import ROOT, run_python
 
 CONFTEST = """
 from duarray._dispatch.registry import load_all
+from duarray._native.core import the_tape
+import duarray
+duarray.synchronize()
+the_tape.load_cost = 0
 rows = load_all()
 for name in set(rows) - {"ndarray.conj", "ndarray.conjugate"}:
     del rows[name]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy
 
+from duarray._host.program import prepare_concrete
 from duarray._intent import READ, UNINITIALIZED
-from duarray._memory import devices
 from duarray._native import core
 from duarray._planner import plan as planner
 from duarray._signature import Signature
@@ -45,16 +45,17 @@ def _of_plan(plan, numbers):
 
 
 def _run(launches, memory, scalars):
-    host = devices.host_backend()
-    host = type(host)(host.services._replace(warn=id, check_for_ctrl_c=lambda: None))
+    held = dict(core.held_warnings)
     for kernel, launch in launches:
         for buffer, size in launch.temporaries.items():
             memory.setdefault(buffer, numpy.zeros(size, numpy.uint8))
         given = [memory[b].copy() if is_new else memory[b] for b, _, is_new in launch.arguments]
-        host.prepare(0, kernel)(given, [scalars[place] for place in launch.scalars])
+        prepare_concrete(kernel)(given, [scalars[place] for place in launch.scalars])
         for (buffer, _, is_new), each in zip(launch.arguments, given, strict=True):
             if is_new:
                 memory[buffer] = each
+    core.held_warnings.clear()
+    core.held_warnings.update(held)
 
 
 def _finish(batch, kept, memory):

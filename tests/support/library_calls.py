@@ -137,7 +137,7 @@ SCIPY = {
             lambda p: p @ p,
             d.y[:12],
             jac=lambda p: 2 * d.np.array(p),
-            constraints={"type": "eq", "fun": lambda p: d.square[:2] @ p - 1},
+            constraints={"type": "eq", "fun": lambda p: (d.square[:2] * p).sum(1) - 1},
         ).x
     ),
     "root": lambda d: optimize.root(lambda p: (d.square @ p - 1, d.square), d.t[:12], jac=True).x,

@@ -152,6 +152,6 @@ def run_python(code=None, *args, check=True, **variables):
 
 def forget_plans():
     """So that the next flush plans and prepares its kernels, with whatever has been patched."""
-    for name in ("plans", "kernels", "launches"):
+    for name in ("plans", "kernels", "launches", "routines"):
         if name in core.caches:
             core.caches[name].clear()

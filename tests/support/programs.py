@@ -10,11 +10,12 @@ import warnings
 import numpy
 
 import duarray
+from compiling import AT_ONCE, PLANNED
 from duarray._functions.indexing import gather
 from duarray._functions.linalg import strategies
+from duarray._host import ir, tiling
 from duarray._native.core import the_tape
 from duarray._planner import schedule
-from duarray_numpy import _rewriting, _tiling
 from oracle import assert_same_outcome, outcome
 
 DTYPES = ["int64", "int64", "float64", "float64", "int32", "float32", "uint8", "float16", "bool"]
@@ -23,12 +24,10 @@ MAX_SIZE = 6000
 FOLDS = "sum", "max"
 # Small arrays then meet every tile edge, and an in-place race shows on the host too.
 TINY_THRESHOLDS = [
-    (_tiling, "TILE_BYTES", 256),
-    (_tiling, "LARGE_TILE_BYTES", 256),
-    (_tiling, "MAX_COLUMNS", 4),
-    (_tiling, "MIN_RUN", 3),
-    (_tiling, "MIN_THREADED_CALL", 0),
-    (_rewriting, "MIN_UNROLLED_SIZE", 4),
+    (tiling, "TILE_BYTES", 256),
+    (tiling, "SHORT_AXIS", 4),
+    (tiling, "MIN_LANES", 3),
+    (tiling, "LINE", 2),
     (schedule, "TINY", 16),
     (schedule, "MIN_ROWS", 10),
     (the_tape, "long_pass", 16),
@@ -36,10 +35,11 @@ TINY_THRESHOLDS = [
     (strategies, "MIN_WORTH_MOVING", 16),
     (gather, "LONG_INDEX", 8),
 ]
-# How the host runs a batch: as its costs say, always as kernels, or entry by entry where it can.
+# How the host runs a batch: as its costs say, as kernels, compiled or not, or entry by entry.
 HOST_PATHS = {
     "mixed": [],
-    "planned": [(the_tape, "kernel_cost", 0), (the_tape, "plan_cost", 0)],
+    "planned": PLANNED,
+    "compiled": [*AT_ONCE, (ir, "lanes_for", lambda formula, vector_bytes: 2)],
     "direct": [(the_tape, "kernel_cost", math.inf)],
 }
 

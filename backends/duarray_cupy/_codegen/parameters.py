@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import struct
-from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -40,7 +37,7 @@ class Parameters:
         self._numbers: list[tuple[str, str, int]] = []  # declaration, struct format and value
         self._counts: dict[str, int] = {}
         self._pointers: dict[tuple[int, int, str], str] = {}  # by array, byte offset and type
-        self._scalars = [step for step in kernel.steps if type(step) is Scalar]
+        self.scalars = [step for step in kernel.steps if type(step) is Scalar]
 
     def number(self, stem: str, value: int, unsigned: bool = False) -> str:
         """A new parameter, whose value follows from the kernel's numbers."""
@@ -67,7 +64,7 @@ class Parameters:
             for (array, _, kind), name in self._pointers.items()
         ]
         declared += ["unsigned* workspace"] * self.needs_workspace
-        for dtype, slot, _ in self._scalars:
+        for dtype, slot, _ in self.scalars:
             if dtype.kind == "c":
                 declared += [f"{_FLOATS[dtype.itemsize // 2]} s{slot}_{p}" for p in ("re", "im")]
             else:
@@ -76,7 +73,7 @@ class Parameters:
 
     def formats(self) -> str:
         """One `struct` code for each parameter."""
-        scalars = [{"F": "ff", "D": "dd"}.get(s.dtype.char, s.dtype.char) for s in self._scalars]
+        scalars = [{"F": "ff", "D": "dd"}.get(s.dtype.char, s.dtype.char) for s in self.scalars]
         pointers = "P" * (len(self._pointers) + self.needs_workspace)
         return "".join([pointers, *scalars, *[code for _, code, _ in self._numbers]])
 
@@ -84,48 +81,6 @@ class Parameters:
         """Each pointer's offset in bytes, and then the value of each open number."""
         return [offset for _, offset, _ in self._pointers] + [value for *_, value in self._numbers]
 
-    def packer(self, workspace: int) -> Packer:
-        arrays = [array for array, _, _ in self._pointers]
-        extra = [workspace] * self.needs_workspace
-        return Packer(self.formats(), arrays, extra, self._scalars, len(self._numbers))
-
-
-class Packer:
-    """The bytes of all parameters. `table` is the address of a pointer to each, as CUDA wants."""
-
-    def __init__(
-        self, formats: str, arrays: list[int], extra: list[int], scalars: list[Scalar], numbers: int
-    ) -> None:
-        self._arrays, self._extra, self._scalars = arrays, extra, scalars
-        self._blanks = [0] * (len(formats) - numbers)
-        self._pack_all = struct.Struct(formats).pack_into
-        self._pack_start = struct.Struct(formats[: len(self._blanks)]).pack_into
-        self._packed = ctypes.create_string_buffer(struct.calcsize(formats))
-        self._places = (ctypes.c_void_p * len(formats))()
-        start, offset = ctypes.addressof(self._packed), 0
-        for place, code in enumerate(formats):
-            size = struct.calcsize(code)
-            offset += -offset % size
-            self._places[place], offset = start + offset, offset + size
-        self.table = ctypes.addressof(self._places)
-        # The planner numbers a kernel's scalars in the order of their steps, unless it drops some.
-        in_order = all(s.slot == slot and s.dtype.kind != "c" for slot, s in enumerate(scalars))
-        self._as_given = slice(len(scalars)) if in_order else None
-
-    def set_numbers(self, numbers: Sequence[int]) -> None:
-        """Take values for `Parameters.numbers`. They hold for each `write` from now on."""
-        count = len(self._arrays)
-        self._pointers = list(zip(self._arrays, numbers[:count], strict=True))
-        self._pack_all(self._packed, 0, *self._blanks, *numbers[count:])
-
-    def write(self, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        addresses = [memories[array].ptr + offset for array, offset in self._pointers]
-        values = self._values(scalars) if self._as_given is None else scalars[self._as_given]
-        self._pack_start(self._packed, 0, *addresses, *self._extra, *values)
-
-    def _values(self, scalars: Sequence[Any]) -> list[Any]:
-        values: list[Any] = []
-        for dtype, slot, _ in self._scalars:
-            value = scalars[slot]
-            values += [value.real, value.imag] if dtype.kind == "c" else [value]
-        return values
+    def arrays(self) -> list[int]:
+        """That of each pointer."""
+        return [array for array, _, _ in self._pointers]

@@ -8,8 +8,6 @@ import struct
 from string import Template
 from typing import Any, NamedTuple
 
-from cupy.cuda import driver
-
 from duarray.backend import DeclinedError
 from duarray_cupy._gpu import Gpu
 
@@ -39,7 +37,7 @@ class Job(NamedTuple):
         packed = ctypes.c_char_p(struct.pack(f"{len(words)}q", *words))
         function = gpu.function(source(self), f"run_{self.name}")
         blocks = min(-(-threads // self.threads), MAX_BLOCKS)
-        driver.launchKernel(
+        gpu.launch_kernel(
             function.handle,
             *(blocks, 1, 1),
             *(self.threads, 1, 1),

@@ -113,12 +113,14 @@ def _jacobi_settings(kind: str) -> Iterator[int]:
 
 
 class _Lu:
-    """The LU factorization of each matrix, and its determinant."""
+    """The LU factorization of each matrix. Its uses wait once, to learn whether it is sound."""
 
     def __init__(self, gpu: Gpu, a: Any, dtype: Any) -> None:
-        self.factors = factors = _by_columns(gpu, a, dtype)
+        check_library_limit(math.prod(a.shape[:-2]), math.prod(a.shape[-2:]))
+        self._gpu, self._unfit = gpu, new_flag()
+        self.factors = factors = packed(gpu, a.swapaxes(-1, -2), dtype, not_finite=self._unfit)
         self.swaps = swaps = cupy.empty(a.shape[:-1], numpy.int32)
-        self.status = status = _statuses(a)
+        self.status = status = cupy.empty(math.prod(a.shape[:-2]), numpy.int32)
         count, n = status.size, a.shape[-1]
         self.batched = count > 1 and n <= MAX_BATCHED_ORDER
         if self.batched:
@@ -127,15 +129,22 @@ class _Lu:
             space = _workspace("getrf", dtype, n, n, factors, n)[0]
             for matrix, *results in _each(count, factors, swaps, status):
                 _solver("getrf", dtype)(n, n, matrix, n, space, *results)
-        self.sign, self.determinant = (cupy.empty(a.shape[:-2], dtype) for _ in range(2))
-        self.logarithm, self.singular = cupy.empty(a.shape[:-2], numpy.float64), new_flag()
-        arrays = factors, swaps, self.sign, self.determinant, self.logarithm, self.singular
-        matrix_job("read_pivots", dtype).launch(gpu, count, *arrays, count, n)
+
+    def determinants(self) -> tuple[Any, Any, Any]:
+        """Their signs, their values, and the logarithms of their magnitudes."""
+        _check(self._unfit)
+        (*batch, n), dtype, count = self.swaps.shape, self.factors.dtype, self.status.size
+        signs, values, logarithms = (cupy.empty(batch, own) for own in (dtype, dtype, float))
+        arrays = self.factors, self.swaps, signs, values, logarithms
+        matrix_job("read_pivots", dtype).launch(self._gpu, count, *arrays, count, n)
+        return signs, values, logarithms
 
     def solve(self, columns: Any) -> None:
         """Replace right-hand sides, an equal number for each matrix, by the solutions."""
-        _check(self.singular)
         count, n, dtype = self.status.size, columns.shape[-1], columns.dtype
+        job = matrix_job("check_pivots", dtype)
+        job.launch(self._gpu, count, self.factors, self._unfit, count, n)
+        _check(self._unfit)
         check_library_limit(columns.size // count)
         sizes = (0, n, columns.size // (count * n))
         if self.batched:
@@ -175,14 +184,14 @@ def inv(gpu: Gpu, a: Any) -> Any:
 @routine("linalg.det")
 def det(gpu: Gpu, a: Any) -> Any:
     dtype, result = _dtypes(a)
-    return converted(gpu, _Lu(gpu, a, dtype).determinant, result)
+    return converted(gpu, _Lu(gpu, a, dtype).determinants()[1], result)
 
 
 @routine("linalg.slogdet")
 def slogdet(gpu: Gpu, a: Any) -> Any:
     dtype, result = _dtypes(a)
-    lu = _Lu(gpu, a, dtype)
-    return converted(gpu, lu.sign, result), converted(gpu, lu.logarithm, _real(result))
+    signs, _, logarithms = _Lu(gpu, a, dtype).determinants()
+    return converted(gpu, signs, result), converted(gpu, logarithms, _real(result))
 
 
 @routine("linalg.cholesky")

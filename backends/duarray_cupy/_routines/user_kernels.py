@@ -13,7 +13,7 @@ import cupy
 import numpy
 from cupy.cuda import driver
 
-from duarray_cupy import _cache
+from duarray.backend import kernel_cache
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.table import routine
 
@@ -26,7 +26,7 @@ def _built(gpu: Gpu, source: Any, kind: Any, **changes: Any) -> Any:
 
 def _last_cached() -> int:
     try:
-        return os.stat(_cache.folder().parent).st_mtime_ns
+        return os.stat(kernel_cache.folder().parent).st_mtime_ns
     except OSError:
         return 0
 

@@ -89,33 +89,49 @@ template <class T> struct exact_product {
     }
 };
 
-// What the diagonal of each LU factorization says about its matrix.
-template <class T> struct read_pivots {
+// Whether any LU factorization is too nearly singular to solve with.
+template <class T> struct check_pivots {
     const T* factors;
-    const int* swaps;
-    T *signs, *determinants;
-    double* logarithms;
     int* singular;
     long long count, n;
 
     void run() const {
         for (long long matrix = first_item(); matrix < count; matrix += item_step()) {
+            double smallest = 1e308, largest = 0;
+#pragma unroll 16
+            for (long long i = 0; i < n; ++i) {
+                const double size = modulus_of(factors[(matrix * n + i) * n + i]);
+                smallest = ::fmin(smallest, size), largest = ::fmax(largest, size);
+            }
+            if (smallest <= largest * n * 0x1p-52) *singular = 1;
+        }
+    }
+};
+
+// The determinant of each matrix, from the diagonal of its LU factorization.
+template <class T> struct read_pivots {
+    const T* factors;
+    const int* swaps;
+    T *signs, *determinants;
+    double* logarithms;
+    long long count, n;
+
+    void run() const {
+        for (long long matrix = first_item(); matrix < count; matrix += item_step()) {
             T sign = convert<T>(1);
-            double logarithm = 0, smallest = 1e308, largest = 0;
+            double logarithm = 0;
             for (long long i = 0; i < n; ++i) {
                 const T pivot = factors[(matrix * n + i) * n + i];
                 const double size = modulus_of(pivot);
                 if (size == 0) {
-                    sign = convert<T>(0), logarithm = ::log(size), smallest = 0;
+                    sign = convert<T>(0), logarithm = ::log(size);
                     break;
                 }
                 sign = sign * divided(swaps[matrix * n + i] == i + 1 ? pivot : -pivot, size);
                 logarithm += ::log(size);
-                smallest = ::fmin(smallest, size), largest = ::fmax(largest, size);
             }
             signs[matrix] = sign, logarithms[matrix] = logarithm;
             determinants[matrix] = sign * convert<T>(::exp(logarithm));
-            if (smallest <= largest * n * 0x1p-52) *singular = 1;
         }
     }
 };

@@ -7,7 +7,7 @@ namespace duarray {
 template <class Flag> struct Stretches {
     const Flag* mask;
     long long size, stretch;
-    long long* tallies;  // for each warp: its count, and later the sum of the counts before it
+    long long* tallies;  // the total, which starts at zero, and then each warp's count
     long long* positions;
 
     static constexpr int LANES = 32, DEPTH = 16;
@@ -34,7 +34,9 @@ template <class Flag> struct CountTrue : Stretches<Flag> {
         long long count = 0;
         this->sweep(warp, [&](long long, bool flag) { count += flag; });
         for (int gap = this->LANES / 2; gap; gap /= 2) count += __shfl_down_sync(this->EVERY_LANE, count, gap);
-        if (threadIdx.x % this->LANES == 0) this->tallies[warp] = count;
+        if (threadIdx.x % this->LANES) return;
+        this->tallies[1 + warp] = count;
+        atomicAdd((unsigned long long*)this->tallies, (unsigned long long)count);
     }
 };
 
@@ -43,7 +45,13 @@ template <class Flag> struct ListTrue : Stretches<Flag> {
         const long long warp = first_item() / this->LANES;
         if (warp * this->stretch >= this->size) return;
         const unsigned earlier_lanes = (1u << threadIdx.x % this->LANES) - 1;
-        long long* next = this->positions + this->tallies[warp];
+        long long before = 0;
+#pragma unroll 8
+        for (long long other = threadIdx.x % this->LANES; other < warp; other += this->LANES) {
+            before += this->tallies[1 + other];
+        }
+        for (int gap = this->LANES / 2; gap; gap /= 2) before += __shfl_xor_sync(this->EVERY_LANE, before, gap);
+        long long* next = this->positions + before;
         this->sweep(warp, [&](long long position, bool flag) {
             const unsigned votes = __ballot_sync(this->EVERY_LANE, flag);
             if (flag) next[__popc(votes & earlier_lanes)] = position;

@@ -18,6 +18,25 @@ struct Jump {
     Jump twice() const { return {multiply_add(factor, factor, {0, 0}), from(addend)}; }
 };
 
+struct Pcg64Stream {
+    Wide state;
+    Jump step;
+
+    static unsigned long long word_of(Wide state) {
+        const unsigned long long folded = state.high ^ state.low, turn = state.high >> 58;
+        return folded >> turn | folded << (-turn & 63);
+    }
+
+    void skip(long long words) {
+        for (Jump jump = step; words > 0; words /= 2, jump = jump.twice()) {
+            if (words & 1) state = jump.from(state);
+        }
+    }
+
+    unsigned long long word() { return word_of(state = step.from(state)); }
+    double unit() { return (word() >> 11) * 0x1p-53; }
+};
+
 template <class T> struct unit_draws {
     T* out;
     long long count, has_spare;
@@ -36,8 +55,7 @@ template <class T> struct unit_draws {
         if (has_spare && first == 0) out[0] = from_half(spare);
         constexpr int per_word = 8 / sizeof(T);
         for (long long i = has_spare + per_word * first; i < count; i += per_word * threads) {
-            const unsigned long long folded = state.high ^ state.low, turn = state.high >> 58;
-            const unsigned long long word = folded >> turn | folded << (-turn & 63);
+            const unsigned long long word = Pcg64Stream::word_of(state);
             if constexpr (per_word == 1) {
                 out[i] = (word >> 11) * 0x1p-53;
             } else {

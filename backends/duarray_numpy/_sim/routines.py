@@ -25,6 +25,7 @@ def _pcg64(state: Any, shape: tuple[int, ...], dtype: Any) -> Any:
 ROUTINES["random.pcg64"] = _pcg64
 
 ROUTINES |= {
+    "random.draws": lambda generator, method, count: getattr(generator, method)(count),
     "accumulate": lambda array, op, dtype: op.ufunc.accumulate(array, 1, dtype),
     "argsort_keys": lambda keys: numpy.argsort(keys, kind="stable"),
     "convolve_part": lambda a, v, start, size: numpy.convolve(a, v)[start : start + size],

@@ -10,7 +10,7 @@ import numpy
 
 from duarray import _layout as layouts
 from duarray._array import host_access
-from duarray._array.array import duarray, wrap
+from duarray._array.array import duarray, managed, wrap
 from duarray._dispatch import device_library, modules
 from duarray._dispatch.numpy_source import compose
 from duarray._dispatch.registry import LIBRARY, OnHost, implements, may_grow
@@ -19,8 +19,11 @@ from duarray._functions.creation.filled import INDEX
 from duarray._functions.indexing import bounds
 from duarray._intent import DEVICE
 from duarray._layout import Shape
+from duarray._memory import devices
 from duarray._recording import operands
-from duarray._tape import tape
+from duarray._tape import library, tape
+from duarray._tape.library import View
+from duarray.backend import DeclinedError
 
 
 def true_positions(mask: Any, users: Sequence[Any] = ()) -> Any:
@@ -38,12 +41,36 @@ def true_positions(mask: Any, users: Sequence[Any] = ()) -> Any:
     return found
 
 
+def _known_positions(mask: duarray) -> Any:
+    known = bounds.finding(mask)
+    return known[1] if known and known[0] is mask._layout and type(known[1]) is duarray else None
+
+
+def resident_positions(mask: duarray) -> Any:
+    """Those of a packed mask, or None if it is not on a device that can list them."""
+    buffer = mask._buffer
+    with tape.lock:
+        tape.compute((buffer,))
+        place = buffer.device.accelerator or devices.offload_target(start=False)
+        if not (place and buffer.is_current_on(place)) or buffer.hook or buffer.is_shared():
+            return None
+        if (found := _known_positions(mask)) is None:
+            given = [View(buffer, mask._layout)]
+            try:
+                view = library.call(place, buffer.device, "flatnonzero", given, {})
+            except DeclinedError:
+                return None
+            assert type(view) is View
+            bounds.remember(found := managed(*view), (0, mask.size - 1))
+            bounds.remember(mask, found)
+    return found
+
+
 def mask_positions(mask: duarray, user: duarray) -> Any:
     """Like `true_positions`, but shared: `x[mask] = f(x[mask], y[mask])` asks three times."""
     with tape.lock:
-        known = bounds.finding(mask)
-        if known is not None and known[0] is mask._layout and type(known[1]) is duarray:
-            return known[1]
+        if (found := _known_positions(mask)) is not None:
+            return found
         found = true_positions(mask, [user])
         if mask._is_numeric and not mask._buffer.is_pending(readers_too=False):
             bounds.remember(mask, found)

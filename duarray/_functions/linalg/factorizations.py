@@ -12,14 +12,17 @@ from numpy.linalg import LinAlgError
 
 from duarray import _events
 from duarray import _layout as layouts
+from duarray._array import host_access
 from duarray._array.array import MIN_SIZE, wrap
 from duarray._dispatch import device_library
 from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.numpy_source import by_numpy, compose
+from duarray._dispatch.offloading import np, offloads
 from duarray._dispatch.registry import ALWAYS, LIBRARY, VIEW, OnHost, implements
 from duarray._dispatch.results import arranged, delivered, layout_of, stacked_like
-from duarray._functions.linalg.strategies import quick_total
+from duarray._dispatch.sizing import SORT_COST
 from duarray._memory.devices import AUTO
+from duarray._native.core import total_on_device
 from duarray._recording import operands
 from duarray._tape import library
 from duarray.backend import DeclinedError
@@ -153,15 +156,21 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     epsilon = numpy.finfo(float).eps
     cutoff = epsilon * max(m, n) if rcond is None else float(rcond)
     a, sides = a.astype(wide, copy=False), b.reshape(m, -1).astype(wide, copy=False)
-    u, s, vh = svd(a, full_matrices=False)
-    rank = int((s > s[:1] * (cutoff if 0 < cutoff < 1 else epsilon / 2)).sum())
-    x = vh[:rank].conj().T @ (u[:, :rank].conj().T @ sides / s[:rank, None])
-    if rank == n < m:
-        misfit = sides - a @ x
-        residuals = (misfit.conj() * misfit).real.sum(axis=0).astype(real, copy=False)
+    if m > 2 * (n + sides.shape[1]) and sides.shape[1] <= n:
+        # A rotation changes no result, and leaves a small problem.
+        r = _call("qr", [np.concatenate([a, sides], axis=1)], "r")
+        if not numpy.isfinite(host_access.values(r)).all():
+            raise OnHost  # NumPy rescales, and keeps a NaN to its own column
+        x, residuals, rank, s = np.linalg.lstsq(r[:, :n], r[:, n:], cutoff)
     else:
+        u, s, vh = svd(a, full_matrices=False)
+        rank = int((s > s[:1] * (cutoff if 0 < cutoff < 1 else epsilon / 2)).sum())
+        x = vh[:rank].conj().T @ (u[:, :rank].conj().T @ sides / s[:rank, None])
         residuals = wrap(numpy.empty(0, real), device)
-    x = x.reshape(n, *b.shape[1:]).astype(dtype, "C")
+        if rank == n < m:
+            misfit = sides - a @ x
+            residuals = (misfit.conj() * misfit).real.sum(axis=0)
+    x, residuals = x.reshape(n, *b.shape[1:]).astype(dtype, "C"), residuals.astype(real, copy=False)
     return x, residuals, numpy.int32(rank), s.astype(real, copy=False)
 
 
@@ -171,7 +180,7 @@ _norm_by_numpy = by_numpy("linalg.norm")
 @implements("linalg.norm", replayed=ALWAYS)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     if ord is None is axis and keepdims is False:
-        total = quick_total(x, x, any_rank=True)
+        total = total_on_device(x, x)
         if total is not None:
             return numpy.sqrt(total)
     return _ours_beside(_norm_by_numpy(x, ord, axis, keepdims), x)
@@ -194,6 +203,6 @@ def _ours_beside(result: Any, x: Any) -> Any:
 
 compose("linalg.matrix_norm linalg.trace")
 compose("linalg.diagonal linalg.matrix_transpose", how=VIEW)
-compose(
-    "linalg.svdvals linalg.pinv linalg.matrix_rank linalg.tensorsolve linalg.tensorinv", how=LIBRARY
-)
+compose("linalg.svdvals linalg.pinv linalg.matrix_rank", how=LIBRARY)
+compose("linalg.tensorsolve linalg.tensorinv", how=LIBRARY)
+compose("polyfit", how=LIBRARY, when=offloads(SORT_COST))

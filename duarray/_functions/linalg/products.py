@@ -21,10 +21,10 @@ from duarray._functions.linalg.strategies import (
     is_worth_fusing,
     matrix_and_vector,
     quick_product,
-    quick_total,
     sum_of_products,
 )
 from duarray._layout import DType, Shape
+from duarray._native.core import total_on_device
 from duarray._planner.estimates import FLOPS_PER_CHEAP_OP
 from duarray._recording import operands
 from duarray._tape.library import may_offload
@@ -249,7 +249,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @implements("vdot")
 def vdot(a: Any, b: Any, /) -> Any:
-    if (total := quick_total(a, b, any_rank=True)) is not None:
+    if (total := total_on_device(a, b)) is not None:
         return total
     a, b = operands.array_operand(a), operands.array_operand(b)
     dtype = numpy.promote_types(a.dtype, b.dtype)

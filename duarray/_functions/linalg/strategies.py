@@ -9,7 +9,7 @@ import numpy
 
 from duarray import _layout as layouts
 from duarray._array.array import MIN_SIZE, duarray, managed
-from duarray._dispatch import device_library, wrappers
+from duarray._dispatch import device_library
 from duarray._dispatch.registry import OnHost
 from duarray._functions.reduction import reductions
 from duarray._intent import HOST
@@ -24,7 +24,7 @@ from duarray.backend import DeclinedError
 from duarray.backend._ops import ROWS
 
 MAX_DEFERRED_TERMS = 1 << 31  # a longer product hides the time of its own flush
-MIN_FUSED_ON_HOST = 64 * MIN_SIZE  # terms; fewer would be stored and then added, not fused
+MIN_FUSED_ON_HOST = 64 * MIN_SIZE  # terms; fewer stay in the cache until BLAS reads them
 MAX_SHORT_SUM = 16  # terms for which NumPy's call of an inner loop costs more than they do
 MIN_WORTH_MOVING = 1 << 19  # elements of an operand on the host that placement should see
 
@@ -45,8 +45,10 @@ def sum_of_products(factors: Sequence[Any], axes: tuple[int, ...], dtype: DType)
         add = ROWS[numpy.add][0]  # a sum starts from zero, even that of one negative zero
         terms = elementwise.compute(add, [terms, 0], (wide, wide), wide, terms.shape, device)
     if len(axes) < terms.ndim:
-        sums = wrappers.ufunc(numpy.add).reduce(terms, axes, wide) if axes else terms  # type: ignore[attr-defined]
-        return sums.astype(dtype, copy=False)
+        axes = tuple([axis % terms.ndim for axis in axes])
+        if axes:
+            terms = reductions.fold(numpy.add, terms.astype(wide, copy=False), axes)
+        return reductions.finish(terms, axes, False, None, ()).astype(dtype, copy=False)
     total = reductions.fold(numpy.add, terms.astype(wide, copy=False))
     del terms
     return dtype.type(reductions.finish(total, axes, False, None, factors))
@@ -80,38 +82,6 @@ def _fuses(array: duarray, *others: duarray) -> bool:
     return is_headed_there or array.size >= MIN_WORTH_MOVING
 
 
-@Replayed
-def _recorded_total(a: Any, b: Any) -> duarray:
-    dtype, device = a.dtype, operands.common_device([a._buffer, b._buffer])
-    multiply = ROWS[numpy.multiply][0]
-    terms = elementwise.compute(multiply, [a, b], (dtype, dtype), dtype, a.shape, device)
-    total = reductions.fold(numpy.add, terms)
-    return managed(total._buffer, total._layout.view((), ()))
-
-
-def quick_total(a: Any, b: Any, *, any_rank: bool = False) -> Any:
-    """The sum of the products of two large, like float vectors, or None.
-
-    The caller waits for this scalar, so none of the time spent in Python here is hidden.
-    """
-    if not (type(a) is duarray is type(b) and a._is_numeric and b._is_numeric):
-        return None
-    own, other = a._layout, b._layout
-    if not (
-        own.shape == other.shape
-        and (any_rank or len(own.shape) == 1)
-        and own.size >= max(MIN_SIZE, 2)
-        and own.dtype.char == other.dtype.char in "fd"
-        and _fuses(a, b)
-    ):
-        return None
-    total = _recorded_total.again((a, b), {})
-    if total is None and record.is_deferrable():
-        total = _recorded_total(a, b)
-    return None if total is None else reductions.scalar(total, (a._buffer, b._buffer))
-
-
-@Replayed
 def matrix_and_vector(a: Any, b: Any) -> Any:
     return sum_of_products([a if b.ndim == 1 else a[:, None], b], (a.ndim - 1,), a.dtype)
 
@@ -196,13 +166,10 @@ def _quick_matrices(a: duarray, b: duarray) -> Any:
 
 
 def quick_product(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """The commonest products, those of float vectors and matrices."""
+    """Products of float matrices. The core records those with a vector."""
     if len(args) != 2 or kwargs:
         return None
     a, b = args
     if not (type(a) is duarray is type(b) and a._is_numeric and b._is_numeric):
         return None
-    ranks = len(a._layout.shape), len(b._layout.shape)
-    if ranks in ((2, 1), (1, 2)) and fuses_with_vector(a if ranks[0] == 2 else b):
-        return matrix_and_vector.again(args, kwargs)
-    return (quick_total if ranks == (1, 1) else _quick_matrices)(a, b)
+    return _quick_matrices(a, b) if a.ndim == b.ndim == 2 else None

@@ -146,7 +146,8 @@ def _sharing(function: Any, a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
     buffers = [each._buffer for each in (a, b) if type(each) is duarray and each._is_numeric]
     if len(buffers) == 2 and buffers[0] is buffers[1]:
         return layouts.ask_about_pair(function, a._layout, b._layout, *args, **kwargs)
-    if any(not buffer.has_aliases for buffer in buffers):
+    has_records = any(type(each) is duarray and each.dtype.names for each in (a, b))
+    if not has_records and any(not buffer.has_aliases for buffer in buffers):
         return False
     raise OnHost
 

@@ -2,107 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from duarray._array.array import MIN_SIZE, current_device, duarray, managed
+from duarray._array.array import duarray
 from duarray._dispatch import registry
 from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.registry import OnHost
+from duarray._functions.random import distributions
 from duarray._functions.random.generators import fetched
 from duarray._intent import DEVICE
-from duarray._memory.devices import Device
 from duarray._native.core import Function
-from duarray._recording import elementwise, operands
-from duarray._tape import library, placement, tape
-from duarray._tape.library import View
-from duarray.backend import DeclinedError
-
-DRAW_COST = 4  # of one number on the host, in cheap operations
-_INTEGERS = (int, numpy.integer)
-_REALS = (int, float, numpy.integer, numpy.floating)
-
-
-def _large_shape(size: Any) -> tuple[int, ...]:
-    shape = size if type(size) in (tuple, list) else (size,)
-    if not all(isinstance(n, _INTEGERS) and type(n) is not bool and n > 0 for n in shape):
-        raise OnHost
-    shape = tuple(map(int, shape))
-    if math.prod(shape) < max(MIN_SIZE, 2):
-        raise OnHost
-    return shape
-
-
-def _unit_draws(generator: Any, shape: tuple[int, ...], dtype: Any, device: Device) -> Any:
-    bits, count = generator.bit_generator, math.prod(shape)
-    if not isinstance(bits, numpy.random.PCG64) or dtype not in (numpy.float32, numpy.float64):
-        raise OnHost
-    place = placement.choose(device, (), count, DRAW_COST * count)[0]
-    if place is None or count * dtype.itemsize > (place.limit or place.info.total_memory):
-        raise OnHost
-    with bits.lock:
-        state = bits.state
-        try:
-            view = library.call(place, device, "random.pcg64", [state, shape, dtype], {})
-        except DeclinedError:
-            raise OnHost from None  # no data moves, so this is not a fallback
-        bits.state = _state_after(state, count, dtype)
-    assert type(view) is View
-    return managed(*view)
-
-
-def _state_after(state: Any, count: int, dtype: Any) -> Any:
-    bits: Any = numpy.random.PCG64(0)
-    bits.state = {**state, "bit_generator": "PCG64"}  # a subclass gives its own name
-    if dtype == numpy.float64:
-        return {**state, "state": bits.advance(count).state["state"]}
-    # A word makes two numbers. NumPy draws the last word, since it keeps half of that.
-    words, last = divmod(count - state["has_uint32"] - 1, 2)
-    numpy.random.Generator(bits.advance(words)).random(last + 1, numpy.float32)
-    return {**bits.state, "bit_generator": state["bit_generator"]}
-
-
-def random(generator: Any, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
-    if out is None:
-        return _unit_draws(generator, _large_shape(size), numpy.dtype(dtype), current_device.get())
-    if type(out) is not duarray or out.dtype != dtype or not out.flags.writeable:
-        raise OnHost
-    if not out.flags.forc or (size is not None and _large_shape(size) != out.shape):
-        raise OnHost  # NumPy has the error
-    target = out if out.flags.c_contiguous else out.T  # NumPy fills it in the order of memory
-    shape = _large_shape(target.shape)
-    elementwise.assign(target, _unit_draws(generator, shape, out.dtype, out.device))
-    return out
-
-
-def uniform(generator: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    bounds = [low, high]
-    if all(isinstance(bound, _REALS) for bound in bounds):
-        low, high, shape = float(low), float(high), _large_shape(size)
-        width, device = high - low, current_device.get()
-        valid = 0 <= width < math.inf and math.copysign(1, width) > 0
-    else:
-        bounds = list(map(operands.array_operand, bounds))
-        shapes = [bound.shape for bound in bounds]
-        shape = _large_shape(operands.broadcast_shapes(*shapes) if size is None else size)
-        fits = operands.broadcast_shapes(shape, *shapes) == shape
-        if not fits or any(bound.dtype.kind == "c" for bound in bounds):
-            raise OnHost
-        device = operands.common_device(operands.buffers_of(bounds), current_device.get())
-        if not library.may_offload(device, math.prod(shape)):
-            raise OnHost
-        low, high = (bound.astype(float, copy=False) for bound in bounds)
-        width = high - low
-        valid = ((width >= 0) & (width < math.inf)).all()
-    if not valid:
-        raise OnHost  # NumPy has the error
-    result = _unit_draws(generator, shape, numpy.dtype(float), device)
-    result *= width
-    result += low
-    return result
+from duarray._tape import tape
 
 
 def _away(array: Any, axis: Any) -> int:
@@ -170,9 +83,11 @@ def _chosen(a: Any, places: Any, axis: int, size: Any) -> Any:
 
 
 BY_GENERATOR = {
-    draw.__name__: draw for draw in (random, uniform, permutation, shuffle, permuted, choice)
+    **distributions.BY_GENERATOR,
+    **{draw.__name__: draw for draw in (permutation, shuffle, permuted, choice)},
 }
 BY_RANDOM_STATE = {
+    **distributions.BY_RANDOM_STATE,
     "permutation": lambda state, x: permutation(state, x),
     "shuffle": lambda state, x: shuffle(state, x),
     "choice": legacy_choice,

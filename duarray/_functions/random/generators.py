@@ -18,14 +18,22 @@ from duarray._native import core
 MODULE = "duarray.random"
 _SEEDED = ("SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _GLOBAL_STATE = numpy.random.rand.__self__  # type: ignore[attr-defined]
+UNIFORM_COST, NORMAL_COST = 4, 16  # of one number on the host, in cheap operations
 _DRAWING = core.Rule(readers=2, for_devices=True, cost=0)
 _RULES = {
     "shuffle": core.Rule(for_devices=True, cost=0),
     "get_state": sizing.VALUES,
     # A device can make these from nothing.
-    **dict.fromkeys(
-        ("Generator.random", "Generator.uniform"), core.Rule("counts", 2, for_devices=True)
-    ),
+    **{
+        name: core.Rule("counts", readers, for_devices=True, cost=cost)
+        for cost, readers, names in (
+            (UNIFORM_COST, 2, "random"),
+            (UNIFORM_COST, sizing.ALL, "rand random_sample uniform"),
+            (NORMAL_COST, 2, "standard_normal standard_exponential"),
+            (NORMAL_COST, sizing.ALL, "randn normal exponential"),
+        )
+        for name in names.split()
+    },
 }
 
 
@@ -49,8 +57,7 @@ core.make_callable(_GlobalDraw)
 
 def _method(owner: type, name: str) -> Any:
     qualified = f"{owner.__name__}.{name}"
-    rule = _RULES.get(qualified) or _RULES.get(name, _DRAWING)
-    method = _Draw(getattr(owner, name), f"random.{name}", rule, on_twin=True)
+    method = _Draw(getattr(owner, name), f"random.{name}", _RULES.get(name, _DRAWING), on_twin=True)
     return wrappers.named(method, MODULE, qualified)
 
 

@@ -17,12 +17,12 @@ from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import OnHost, implements
 from duarray._functions.reduction import running_totals
 from duarray._layout import DType, Layout, is_numeric
-from duarray._native.core import Buffer, Replayed
+from duarray._native.core import Buffer, Replayed, is_host_only, order_of_terms
 from duarray._recording import elementwise, operands
 from duarray._signature import REDUCE, Work
 from duarray._tape import record
 from duarray.backend import DeclinedError, Op
-from duarray.backend._ops import ARGMAX, ARGMIN, CAST, ROWS, WHERE
+from duarray.backend._ops import ACROSS, ARGMAX, ARGMIN, CAST, OUR_OWN, ROWS, WHERE, in_order
 
 NO_VALUE: Any = inspect.signature(numpy.sum).parameters["keepdims"].default
 INDEX = numpy.dtype(numpy.intp)
@@ -50,15 +50,18 @@ def _record(op: Op, array: duarray, axes: tuple[int, ...], loop: DType, result: 
     return managed(record.append(work, out, array.device, [buffer]), out)
 
 
-def fold(ufunc: numpy.ufunc, array: duarray) -> duarray:
-    """A deferred reduction of a whole array that is not empty, in its own dtype."""
-    kept: duarray = _fold(array, ufunc)
+def fold(ufunc: numpy.ufunc, array: duarray, axes: tuple[int, ...] | None = None) -> duarray:
+    """A deferred reduction of an array that is not empty, in its own dtype and in our own order."""
+    kept: duarray = _fold(array, ufunc, tuple(range(array.ndim)) if axes is None else axes)
     return kept
 
 
 @Replayed
-def _fold(array: duarray, ufunc: numpy.ufunc) -> duarray:
-    return _record(ROWS[ufunc][0], array, tuple(range(array.ndim)), array.dtype, array.dtype)
+def _fold(array: duarray, ufunc: numpy.ufunc, axes: tuple[int, ...]) -> duarray:
+    op = ROWS[ufunc][0]
+    if ufunc is numpy.add and array.dtype.kind in "fc":
+        op = in_order(op, OUR_OWN)
+    return _record(op, array, axes, array.dtype, array.dtype)
 
 
 def finish(
@@ -164,6 +167,12 @@ def reduce(
         if masks or len(axes) != 1:
             raise DeclinedError("its order of operations matters")
         return finish(_in_order(ufunc, array, axes[0], result, start), axes, keepdims, out, [])
+    if ufunc in (numpy.add, numpy.multiply) and result.kind in "fc":
+        is_plain = not masks and start is None and (out is None or out is ...)
+        order = _numpys_order(ufunc, array, axes, result) if is_plain else None
+        if order is None and is_host_only(device):
+            raise OnHost  # a kernel would round otherwise
+        op = in_order(op, order or OUR_OWN)
     values = array
     if masks:
         has_identity = ufunc.identity is not None and initial is not None
@@ -184,6 +193,20 @@ def reduce(
     if start is not None:
         kept = elementwise.compute(op, [start, kept], (result, result), result, kept.shape, device)
     return finish(kept, axes, keepdims, out, [array])
+
+
+def _numpys_order(
+    ufunc: numpy.ufunc, array: duarray, axes: tuple[int, ...], result: DType
+) -> str | None:
+    """How NumPy takes the terms, if a kernel can. It casts and adds them in pieces."""
+    order = order_of_terms(array, axes)
+    is_exact = (
+        ufunc is numpy.add
+        and array.dtype.kind in "biu"
+        and array.dtype.itemsize <= 2
+        and result.char == "d"
+    )
+    return order if array.dtype == result or is_exact or order == ACROSS else None
 
 
 def _mask(where: Any, array: duarray) -> Any:

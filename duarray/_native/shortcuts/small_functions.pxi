@@ -3,9 +3,6 @@
 
 ctypedef object (*Shortcut)(Function, PyObject**, Py_ssize_t, PyObject*)
 
-cdef enum:
-    NUMPY_BUFFER = 8192  # elements; some versions sum longer runs in pieces
-
 
 cdef inline duarray numeric(PyObject* value):
     if value.ob_type == <PyTypeObject*>duarray and (<duarray>value)._buffer is not None:
@@ -290,6 +287,13 @@ cdef dict REDUCERS = {
 cdef Rule READING = Rule(readers=5), SEARCHING = Rule(readers=5, stops_early=True)
 
 
+cdef inline bint stays_on_device(duarray array) except -1:
+    cdef PyObject* buffer = <PyObject*>array._buffer
+    if array._buffer.is_readable() or accelerator_for(array._buffer.device) is None:
+        return False
+    return defers(array.count, array._buffer.device, &buffer, 1, False)
+
+
 cdef object reduce(Function function, PyObject** args, Py_ssize_t count, PyObject* names):
     """Goes straight to the ufunc, past the Python that NumPy has in front of it."""
     cdef duarray array = numeric(args[0]) if 0 < count <= 2 else None
@@ -307,6 +311,13 @@ cdef object reduce(Function function, PyObject** args, Py_ssize_t count, PyObjec
             given[4] = args[count + place]
         else:
             return UNHANDLED
+    # Of values that are ready, a kernel only gains by threads, and a search stops at its first hit.
+    if array.count >= least_deferred and (
+        array._buffer.writers or (array.count >= MIN_SIZE and not function._rule.stops_early)
+    ) or stays_on_device(array):
+        result = record_reduction(function.reducer, array, given[1], given[4] != Py_False)
+        if result is not UNHANDLED:
+            return result
     if given[1] == <PyObject*>None and given[4] == Py_False:
         if small_and_ready(args[0], MIN_SIZE) is not None:
             result = fold(function.reducer, array)
@@ -319,9 +330,12 @@ cdef object reduce(Function function, PyObject** args, Py_ssize_t count, PyObjec
 
 
 cdef object mean(Function function, PyObject** args, Py_ssize_t count, PyObject* names):
-    cdef duarray array = small_and_ready(args[0], MIN_SIZE) if count else None
+    cdef duarray array = numeric(args[0]) if count else None
     cdef npy_intp terms
-    if array is None or array.type != NPY_DOUBLE or not array.rank:
+    if array is None or not (array.rank and array.count):
+        return UNHANDLED
+    # NumPy divides in float64, which gives the same for a count that float32 can hold.
+    if array.type != NPY_DOUBLE and not (array.type == NPY_FLOAT and array.count <= 1 << 24):
         return UNHANDLED
     try:
         total = reduce(function, args, count, names)
@@ -393,7 +407,7 @@ cdef list MATMUL_LOOPS = [find_loop(numpy.matmul, [numpy.dtype(letter)] * 3) for
 cdef object dot(Function function, PyObject** args, Py_ssize_t count, PyObject* names):
     if count != 2 or names != NULL:
         return UNHANDLED
-    return small_product(<object>args[0], <object>args[1], True)
+    return multiply_in_core(<object>args[0], <object>args[1], True)
 
 
 cdef object joined(items, bint as_rows):
@@ -495,6 +509,8 @@ cdef Shortcut shortcut_for(str path) except? NULL:
         return astype
     if name in ("reshape", "ravel", "transpose"):
         return reshape if name == "reshape" else ravel if name == "ravel" else transpose
+    if path in ("roll", "outer"):
+        return roll if path == "roll" else outer
     if name == "dot":
         return dot
     if path in ("concatenate", "stack"):
