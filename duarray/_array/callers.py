@@ -35,9 +35,3 @@ def would_convert(frame: FrameType | None, array: Any) -> bool:
         return False
     # They take a 0-d array for a number, and h5py recognises a mask, only by its class.
     return bool(array.ndim) and not (name == "select" and array.dtype == bool)
-
-
-def writes_npy_file(frame: FrameType | None) -> bool:
-    """Whether this is the code with which `save` and `savez` pickle an array of objects."""
-    name = "" if frame is None else frame.f_code.co_name
-    return name == "write_array" and module_of(frame).startswith("numpy.lib.")

@@ -20,9 +20,10 @@ IN_PYTHON = {
     "methods": "setflags resize to_device to cpu cuda pin_memory is_pinned sync_state",
     "protocols": """
         __array__ __bytes__ __array_interface__ __array_struct__ __array_function__ __array_wrap__
-        __array_namespace__ __dlpack__ __dlpack_device__ __cuda_array_interface__ __reduce__
-        __reduce_ex__ __setstate__ __deepcopy__ __sizeof__ __complex__
+        __array_namespace__ __dlpack__ __dlpack_device__ __cuda_array_interface__ __sizeof__
+        __complex__
     """,
+    "pickling": "__reduce__ __reduce_ex__ __setstate__ __deepcopy__",
 }
 
 

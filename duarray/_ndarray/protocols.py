@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -121,31 +120,6 @@ def _array_wrap(self: duarray, array: Any, context: Any = None, return_scalar: b
     )
 
 
-def _reduce(self: duarray, protocol: int = 0) -> tuple[Any, ...]:
-    """A pickle holds a real array and the name of a public function, so any version opens it."""
-    if callers.writes_npy_file(sys._getframe().f_back):  # which must open without duarray
-        return tuple(host_access.values(self).__reduce_ex__(protocol))
-    if self._is_at_hand:
-        return modules.ours(numpy.asarray), (export(self, writeable=True).view(),)
-    real = transfers.asnumpy(self)
-    if real.strides != self.strides and not self.flags.forc:
-        real = numpy.ascontiguousarray(real)  # as NumPy pickles a view with gaps or reversals
-    # A loaded array lies in the pickle's own bytes, which we could never adopt, so it is copied.
-    return modules.ours(numpy.array), (real,)
-
-
-def _set_state(self: duarray, state: Any) -> None:
-    real = numpy.empty(0)
-    real.__setstate__(state)
-    self._become(wrap(real.copy("K"), self.device))
-
-
-def _deep_copy(self: duarray, memo: dict[int, Any]) -> Any:
-    if self.dtype.hasobject:
-        return wrap(copy.deepcopy(self._real, memo))
-    return self.copy("K")
-
-
 def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
     if api_version != numpy.__array_api_version__:  # which NumPy 2.5 claims, but refuses here
         numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
@@ -163,10 +137,6 @@ MEMBERS: dict[str, Any] = {
     "__dlpack__": exchange.dlpack,
     "__dlpack_device__": exchange.dlpack_device,
     "__cuda_array_interface__": property(exchange.cuda_array_interface),
-    "__reduce__": _reduce,
-    "__reduce_ex__": _reduce,
-    "__setstate__": _set_state,
-    "__deepcopy__": _deep_copy,
     "__sizeof__": lambda self: object.__sizeof__(self) + self.nbytes * (self.base is None),
     "__complex__": lambda self: complex(host_access.one_value(self)),
 }
