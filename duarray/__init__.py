@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder as _PathFinder
 import numpy as _numpy
 
 from duarray import _submodules
-from duarray._interop import dask as _dask
+from duarray._interop import watching as _watching
 from duarray._settings import settings as _chosen
 
 __all__ = list(_numpy.__all__)
@@ -37,4 +37,4 @@ if not _PathFinder.find_spec("core", [f"{__path__[0]}/_native"]):
 _sys.meta_path.append(_submodules.Finder())
 if _chosen.device != "auto" or _chosen.backend:
     _importlib.import_module("duarray._namespace")  # a device that is not there fails the import
-_dask.watch()
+_watching.watch()

@@ -11,6 +11,7 @@ from duarray._devices.transfers import asnumpy as asnumpy
 from duarray._devices.transfers import device as device
 from duarray._devices.transfers import synchronize as synchronize
 from duarray._intent import SyncState as SyncState
+from duarray._interop.adapting import adapt as adapt
 from duarray._memory.devices import Device as Device
 from duarray._profiler.profile import profile as profile
 from duarray._user_kernels.cuda_source import ElementwiseKernel as ElementwiseKernel

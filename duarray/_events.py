@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import os
 import sys
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple, final
 
+from duarray import _installed
 from duarray._native import core
 from duarray._settings import settings
 
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 Line = tuple[str, int]
 
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}  # NumPy's, by their keys in `errstate`
-_PYTHONS_FOLDERS = tuple(  # the standard library, and the commands of installed packages
-    [os.path.dirname(path) + os.sep for path in (contextlib.__file__, sys.executable) if path]
-)
 _DEBUG_LEVEL = {"to_device": 1, "to_host": 1, "fallback": 1, "kernel": 2, "compile": 2}
 
 
@@ -64,13 +61,6 @@ def _user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
-@functools.lru_cache(1024)
-def _is_installed(filename: str) -> bool:
-    if filename.startswith(("<frozen ", *_PYTHONS_FOLDERS)):
-        return True
-    return not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep))
-
-
 def _program_frame() -> tuple[FrameType, FrameType | None]:
     """The frame of the program's own code, and that of any installed library that it called.
 
@@ -82,7 +72,7 @@ def _program_frame() -> tuple[FrameType, FrameType | None]:
     while frame is not None:
         filename = frame.f_code.co_filename
         if not core.is_library(filename):
-            if not _is_installed(filename):
+            if not _installed.is_installed(filename):
                 return frame, called
             called = frame
         frame = frame.f_back

@@ -17,7 +17,6 @@ _HOMES = {
     "_host.program": "prepare_concrete",
     "_tape.planning": "plan",
     "_tape.run": "execute later_kernels",
-    "_array.callers": "would_convert",
     "_array.host_access": "element one_value store_object",
     "_dispatch.fallback": "restore_elements run_on_host",
     "_dispatch.registry": "dispatch",
@@ -29,7 +28,13 @@ _HOMES = {
     "_ndarray.attributes": "part_of_real set_attribute",
     "_ndarray.operators": "matmul_in_place operate operate_on_one",
     "_ndarray.printing": "summary",
-    "_ndarray.protocols": "buffer_source",
+    "_ndarray.protocols": "array_interface buffer_source for_library",
+    "_devices.exchange": "shared_on_host",
+    "_interop.callers": """
+        claims_ndarray claims_ndarray_now name_in_use role_of wants_real_from_ufunc
+    """,
+    "_interop.watching": "catch_up",
+    "_interop.tables": "table_of_reals",
 }
 HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

@@ -9,6 +9,7 @@ import sys
 import numpy
 
 from duarray._dispatch import modules
+from duarray._general import general
 from duarray._ndarray import members
 from duarray._settings import settings
 
@@ -27,6 +28,7 @@ _OWN = {
     "RawKernel": "_user_kernels.cuda_source",
     "ReductionKernel": "_user_kernels.cuda_source",
     "data_parallel": "_user_kernels.parallel",
+    "adapt": "_interop.adapting",
     "fuse": "_user_kernels.fusing",
 }
 
@@ -48,3 +50,4 @@ members.complete_array_type()
 _public = vars(sys.modules["duarray"])
 _public["_OWN_NAMES"] = tuple(_OWN)
 modules.populate(_public, numpy)
+general.catch_up()

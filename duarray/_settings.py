@@ -17,6 +17,7 @@ _SWITCH = {
     **dict.fromkeys(("1", "true", "on", "yes"), True),
     **dict.fromkeys(("0", "false", "off", "no"), False),
 }
+_SWITCHES = "1, 0, true, false, on or off"
 _UNITS = {"": 1, "b": 1}
 for _power, _prefix in enumerate("kmgt", 1):
     _UNITS |= dict.fromkeys((_prefix, f"{_prefix}i", f"{_prefix}ib"), 1024**_power)
@@ -95,7 +96,8 @@ class Settings:
         self.fallback = _read(
             "DUARRAY_FALLBACK", "allow", _matching("allow|warn|raise"), "allow, warn or raise"
         )
-        self.fuse = _read("DUARRAY_FUSE", True, _SWITCH.__getitem__, "1, 0, true, false, on or off")
+        self.fuse = _read("DUARRAY_FUSE", True, _SWITCH.__getitem__, _SWITCHES)
+        self.adapt = _read("DUARRAY_ADAPT", True, _SWITCH.__getitem__, _SWITCHES)
         self.threads: int = _read(
             "DUARRAY_NUM_THREADS", 0, _whole_number(1, MAX_THREADS), "a whole number from 1 to 1024"
         ) or min(usable_cores(), MAX_THREADS)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from duarray._dispatch import wrappers
+from duarray._patches import is_stand_in
 
 # These take no array data, or only look at attributes, and are NumPy's own objects here.
 UNWRAPPED = frozenset(
@@ -100,6 +101,8 @@ def populate(namespace: dict[str, Any], real: types.ModuleType) -> None:
     def find(name: str) -> Any:
         if name in ("__path__", "__file__", "__cached__"):
             raise AttributeError(name)
+        if name in vars(real) and is_stand_in(real, name, vars(real)[name]):
+            return vars(real)[name]
         value = attribute(real, name)
         # A name that NumPy makes afresh at each use is deprecated, and must warn each time.
         return namespace.setdefault(name, value) if name in vars(real) else value

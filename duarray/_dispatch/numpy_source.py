@@ -23,6 +23,7 @@ from duarray._devices import transfers
 from duarray._dispatch import modules, registry, wrappers
 from duarray._dispatch.registry import FUSES, VIEW, Trigger, any_large_or_away
 from duarray._memory.devices import Device
+from duarray._patches import is_stand_in
 from duarray.backend import DeclinedError
 
 REPLACEMENTS: dict[str, Any] = {}
@@ -39,8 +40,10 @@ class _Module:
         self.__module = module
 
     def __getattr__(self, name: str) -> Any:
-        value = _translated(name, getattr(self.__module, name))
-        setattr(self, name, value)
+        value = getattr(self.__module, name)
+        if not is_stand_in(self.__module, name, value):
+            value = _translated(name, value)
+            setattr(self, name, value)
         return value
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import builtins
-import functools
 import importlib.machinery
 import io
 import multiprocessing.spawn
@@ -18,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from duarray import _namespace  # noqa: F401 - it completes the array type
+from duarray import _installed, _namespace  # noqa: F401 - it completes the array type
 from duarray._profiler.profile import profile
 
 _MAIN = ("__main__", "__mp_main__")
@@ -48,22 +47,11 @@ class Program(NamedTuple):
     def _is_installed(self, path: Path) -> bool:
         """A virtual environment, or Python itself, may well lie below the program's folder."""
         for folder in path.parents:
-            if path.relative_to(folder).parts[0] in _installed_in(folder):
-                return True
             if folder == self.folder:
-                break
-            if folder.name in ("site-packages", "dist-packages"):
-                return True
-            if folder == Path(sysconfig.get_path("stdlib")):
+                return _installed.is_recorded(folder, path)
+            if _installed.holds(folder, path) or folder == Path(sysconfig.get_path("stdlib")):
                 return True
         return False
-
-
-@functools.cache
-def _installed_in(folder: Path) -> set[str]:
-    """The files and folders that an installer put there, as `pip install --target` does."""
-    records = [record.read_text("utf-8") for record in folder.glob("*.dist-info/RECORD")]
-    return {line.split(",")[0].split("/")[0] for text in records for line in text.splitlines()}
 
 
 def redirect_imports(program: Program) -> None:

@@ -4,7 +4,6 @@ cdef enum:
     INLINE_DIMS = 5
 
 cdef object ndarray = numpy.ndarray
-cdef dict CONVERTERS = {}
 
 
 @cython.final
@@ -113,11 +112,11 @@ cdef class duarray:
     @property
     def __class__(self):
         # Without this pandas refuses our masks, and matplotlib takes rows for columns.
-        cdef PyObject* frame = <PyObject*>PyEval_GetFrame()
-        if frame != NULL and (<object>frame).f_code.co_name in CONVERTERS:
-            if general.would_convert(<object>frame, self):
-                return duarray
-        return ndarray
+        return ndarray if claims_ndarray(self) else duarray
+
+    @property
+    def __array_interface__(self):
+        return general.array_interface(self)
 
     @property
     def shape(self):
@@ -245,11 +244,12 @@ cdef class duarray:
 
     def __array_ufunc__(self, ufunc, method, /, *inputs, **options):
         cdef Ufunc ours = UFUNCS.get(ufunc)
+        result = UNHANDLED
         if ours is not None and not options and method == "__call__":
             result = call_ufunc(ours, item_array(inputs), len(inputs), NULL)
-            if result is not UNHANDLED:
-                return result
-        return general.array_ufunc(ufunc, method, inputs, options)
+        if result is UNHANDLED:
+            result = general.array_ufunc(ufunc, method, inputs, options)
+        return for_caller_of_ufunc(result, options)
 
     def __richcmp__(self, other, int comparison):
         return operate(<Operator>COMPARISONS[comparison], self, other)
@@ -461,8 +461,7 @@ cdef object checked_dtype(dtype):
     return dtype
 
 
-def add_members(dict members, dict converters=None):
-    """Give the array type more attributes. `converters` is as in `_array/callers.py`."""
+def add_members(dict members):
+    """Give the array type more attributes."""
     for name, member in members.items():
         set_member(duarray, name, member)
-    CONVERTERS.update(converters or {})

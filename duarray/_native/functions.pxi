@@ -4,7 +4,7 @@
 def make_callable(kind, bint is_method=False):
     """Have Python call the instances of a class of `Callable` directly."""
     cdef Callable sample = Callable.__new__(Callable)
-    if not issubclass(kind, (Ufunc, Function)):
+    if not issubclass(kind, (Ufunc, Function, Adapter)):
         raise TypeError(f"{kind} has nothing to call")
     use_vectorcall(kind, <char*>&sample.vectorcall - <char*><PyObject*>sample, is_method)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy
 
-from duarray._array.callers import CONVERTERS
 from duarray._dispatch import sizing, wrappers
 from duarray._native import core
 
@@ -19,7 +18,7 @@ IN_PYTHON = {
     "attributes": "flags base mT flat data ctypes",
     "methods": "setflags resize to_device to cpu cuda pin_memory is_pinned sync_state",
     "protocols": """
-        __array__ __bytes__ __array_interface__ __array_struct__ __array_function__ __array_wrap__
+        __array__ __bytes__ __array_struct__ __array_function__ __array_wrap__
         __array_namespace__ __dlpack__ __dlpack_device__ __cuda_array_interface__ __sizeof__
         __complex__
     """,
@@ -84,4 +83,4 @@ def complete_array_type() -> None:
         "__array_priority__": 0.0,
         "_baseclass": numpy.ndarray,  # or masked arrays would try to view their data as our type
     }
-    core.add_members(members, CONVERTERS)
+    core.add_members(members)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy
 
-from duarray._array import callers, host_access
-from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, duarray, export, pin, wrap
+from duarray._array import host_access
+from duarray._array.array import MIN_SIZE, PLAIN_DEVICE, duarray, export, wrap
 from duarray._array.nests import find_arrays
 from duarray._devices import exchange, transfers
 from duarray._dispatch import modules
 from duarray._dispatch.fallback import run_on_host
+from duarray._general import general
 from duarray._layout import is_numeric
-from duarray._native.core import Span
 
 
 def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -41,35 +42,20 @@ def buffer_source(self: duarray, wants_format: bool) -> Any:
     return real
 
 
-class _Memory(numpy.ndarray[Any, Any]):
-    """The interface's `data`: to NumPy a buffer, whose holder keeps the memory alive and coherent.
-
-    Other readers expect (address, read-only). They get that, and the array is pinned.
-    """
-
-    array: duarray
-
-    def __getitem__(self, index: Any) -> Any:
-        return pin(self.array).__array_interface__["data"][index]
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from self[:]
-
-    def __repr__(self) -> str:
-        return f"<{self.size} bytes of an array>"
-
-    __str__ = __repr__
-
-
-def _interface(self: duarray) -> dict[str, Any]:
-    if not is_numeric(self.dtype):
+def array_interface(self: duarray) -> dict[str, Any]:
+    asked_for = general.name_in_use(sys._getframe().f_back)
+    # NumPy would prefer this to `__array__`, and lose what it cannot say of the dtype.
+    if not is_numeric(self.dtype) and asked_for not in (
+        "__array_interface__",
+        "getattr",
+        "hasattr",
+    ):
         raise AttributeError("__array_interface__")
-    real = exchange.shared_on_host(self)
-    span = Span(real)
-    memory = numpy.asarray(span).view(_Memory)
-    memory.array = self
-    description = {**real.__array_interface__, "strides": real.strides, "offset": span.offset}
-    return {**description, "data": memory}
+    if asked_for == "hasattr":  # which drops the value, so nothing need move or stay
+        return {}
+    with_lease = exchange.shared_on_host(self)
+    self._note_address()
+    return with_lease.__array_interface__
 
 
 def _struct(self: duarray) -> Any:
@@ -90,13 +76,18 @@ def _array_function(self: duarray, function: Any, types: Any, args: Any, kwargs:
             return function._implementation(*args, **kwargs)
         return run_on_host(function, function.__name__, args, kwargs, "it takes only real arrays")
     result = modules.ours(function)(*args, **kwargs)
-    caller = callers.module_of(sys._getframe().f_back)
-    if caller.startswith(callers.WANT_REAL):
+    role = general.role_of(sys._getframe().f_back)
+    if role == "library":
         return _unwrapped(result, kwargs.get("out"), lambda array: True)
-    if caller.startswith(callers.WANT_OURS) or not all(map(_is_small, arrays)):
+    if role == "keeper" or not all(map(_is_small, arrays)):
         return result
-    # Any other library may pass what NumPy's functions give it straight to C.
     return _unwrapped(result, kwargs.get("out"), _is_small)
+
+
+def for_library(result: Any, out: Any, frame: FrameType) -> Any:
+    """The result of a real ufunc, which an installed library may pass straight to C."""
+    is_library = general.role_of(frame) == "library"
+    return _unwrapped(result, out, lambda array: True) if is_library else result
 
 
 def _is_small(array: duarray) -> bool:
@@ -105,7 +96,8 @@ def _is_small(array: duarray) -> bool:
 
 def _unwrapped(result: Any, out: Any, wanted: Callable[[duarray], bool]) -> Any:
     if type(result) is duarray:
-        return export(result, writeable=True) if wanted(result) and result is not out else result
+        is_given = any(result is each for each in find_arrays([out], []))
+        return export(result, writeable=True) if wanted(result) and not is_given else result
     if isinstance(result, tuple) or type(result) is list:
         items = [_unwrapped(item, out, wanted) for item in result]
         return result._make(items) if hasattr(result, "_make") else type(result)(items)
@@ -129,7 +121,6 @@ def _namespace(self: duarray, *, api_version: str | None = None) -> Any:
 MEMBERS: dict[str, Any] = {
     "__array__": as_real,
     "__bytes__": lambda self: bytes(host_access.values(self)),
-    "__array_interface__": property(_interface),
     "__array_struct__": property(_struct),
     "__array_function__": _array_function,
     "__array_wrap__": _array_wrap,

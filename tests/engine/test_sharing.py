@@ -46,7 +46,7 @@ def test_slice_of_an_export_stays_coherent(name, size, mode):
     check(program)
 
 
-@pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.parametrize("name", sorted(set(EXPORTS) - {"interface"}))  # which gives an address
 def test_buffer_is_ordinary_again_when_the_last_alias_dies(name, mode):
     x = duarray.arange(40.0) * 2
     alias = EXPORTS[name](x)[1:]

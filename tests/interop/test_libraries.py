@@ -7,15 +7,18 @@ import pytest
 
 import duarray
 from conftest import running
-from oracle import ROOT, assert_same_values, run_python
+from oracle import assert_same_values, run_python
 
 pd = pytest.importorskip("pandas")
 xr = pytest.importorskip("xarray")
 
 from PIL import Image  # noqa: E402
 
-from library_calls import CALLS, NEED_A_REAL_ARRAY, Data  # noqa: E402
+import compiled_calls  # noqa: E402
+import library_calls  # noqa: E402
+from library_calls import Data  # noqa: E402
 
+CALLS = library_calls.CALLS | compiled_calls.CALLS
 RTOL = 1e-9  # sums in another order
 # Differences of a callback's sums, over a step of 1e-8, turn their last bit into the seventh digit.
 BY_FINITE_DIFFERENCES, LOOSE_RTOL = "scipy minimize", 1e-4
@@ -59,17 +62,6 @@ def check(name):
 def test_a_call(name, mode):
     with running(mode):
         check(name)
-
-
-@pytest.mark.parametrize("mode", ["host", "sim"])
-@pytest.mark.parametrize("name", NEED_A_REAL_ARRAY)
-def test_a_call_that_cannot_work_raises_and_has_a_remedy(name, mode):
-    call = NEED_A_REAL_ARRAY[name]
-    assert name in (ROOT / "docs" / "libraries.md").read_text("utf-8")
-    with running(mode):
-        assert_same(call(Data(duarray), numpy.asarray), call(Data(numpy), numpy.asarray), RTOL)
-        with pytest.raises(TypeError):
-            call(Data(duarray), lambda x: x)
 
 
 def test_again_as_small_arrays():

@@ -56,7 +56,8 @@ def test_no_helper_of_ours_is_public_in_a_submodule(name):
 def test_own_names_are_the_documented_ones():
     documented = (
         "duarray Device SyncState asnumpy prefetch synchronize profile device ElementwiseKernel "
-        "ReductionKernel RawKernel fuse cuda data_parallel array_api backend dask"
+        "ReductionKernel RawKernel fuse cuda data_parallel array_api backend dask "
+        "adapt scipy"
     )
     public = {name for name in (*dir(duarray), *vars(duarray)) if not name.startswith("_")}
     assert public - set(dir(numpy)) - set(vars(numpy)) <= set(documented.split())

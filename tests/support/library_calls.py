@@ -425,9 +425,3 @@ CALLS = {
     for library, calls in LIBRARIES.items()
     for name, call in calls.items()
 }
-
-# These want the real type, or on Python 3.11 a buffer. Each works if `given` is `numpy.asarray`.
-NEED_A_REAL_ARRAY = {
-    "read_direct": lambda d, given: stored(d.y, lambda s: (s.read_direct(given(d.t)), d.t)),
-    "write_direct": lambda d, given: stored(d.y, lambda s: (s.write_direct(given(d.t)), s[...])),
-}

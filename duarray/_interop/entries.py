@@ -1,0 +1,162 @@
+"""What a library needs beyond the wrapping of its compiled code. Each takes the library's module.
+
+Its own protocols are always used. Anything that replaces a part of it obeys DUARRAY_ADAPT.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from duarray._array.array import duarray
+from duarray._dispatch import wrappers
+from duarray._interop import adapting
+from duarray._native import core
+from duarray._settings import settings
+
+Entry = Callable[[Any], None]
+
+
+def _patches(entry: Entry) -> Entry:
+    return lambda library: entry(library) if settings.adapt else None
+
+
+@_patches
+def opencv(cv2: Any) -> None:
+    # Its package takes the compiled module's place among the imported ones.
+    compiled = getattr(cv2, "_native", cv2)
+    adapting.rebind(adapting.wrap_compiled(compiled, "cv2"))
+    store = adapting.adapt(object.__setattr__)  # as in `kalman.transitionMatrix = array`
+    for kind in adapting.compiled_classes(compiled, "cv2"):
+        if types.GetSetDescriptorType in map(type, vars(kind).values()):
+            core.set_method(kind, "__setattr__", store)
+
+
+def pandas(library: Any) -> None:
+    core.look_into_tables((library.Series, library.DataFrame))
+
+
+@_patches
+def pillow(image: Any) -> None:
+    # It reads `__array_interface__`, whose address would keep the array on the host for life.
+    adapting.rebind({id(image.fromarray): adapting.wrapped_in_place(image.fromarray)})
+
+
+@_patches
+def polars(library: Any) -> None:
+    imports: Any = importlib.import_module("polars._dependencies")
+    might_be = imports._might_be
+    imports._might_be = lambda kind, package: might_be(_as_numpys(kind), package)
+
+
+def _as_numpys(kind: type) -> type:
+    return numpy.ndarray if kind is duarray else kind
+
+
+@_patches
+def sympy(library: Any) -> None:
+    conversion: Any = sys.modules.get("sympy.core.sympify")
+    is_numpys = conversion._is_numpy_instance
+    conversion._is_numpy_instance = lambda value: type(value) is duarray or is_numpys(value)
+
+
+@_patches
+def orjson(library: Any) -> None:
+    dumps, flag = library.dumps, library.OPT_SERIALIZE_NUMPY
+
+    @functools.wraps(dumps)
+    def with_our_arrays(value: Any, /, default: Any = None, option: Any = None) -> Any:
+        if type(option) is not int or not option & flag:
+            return dumps(value, default, option)
+
+        def convert(item: Any) -> Any:
+            if type(item) is duarray:
+                return core.real_views(item)
+            if default is None:
+                raise TypeError(f"Type is not JSON serializable: {type(item).__name__}")
+            return default(item)
+
+        return dumps(value, convert, option)
+
+    adapting.rebind({id(dumps): with_our_arrays})
+
+
+def arrow(pyarrow: Any) -> None:
+    def as_arrow(self: duarray, type: Any = None) -> Any:
+        return pyarrow.array(core.real_views(self), type)
+
+    core.add_members({"__arrow_array__": as_arrow})
+
+
+def jax(library: Any) -> None:
+    def conversion(self: duarray) -> Callable[[], Any]:
+        if self.__dlpack_device__()[0] != 1:  # type: ignore[attr-defined]
+            raise AttributeError("JAX takes an array on a GPU through __cuda_array_interface__")
+        return functools.partial(core.real_views, self)
+
+    core.add_members({"__jax_array__": property(conversion)})
+    if settings.adapt:  # `jit` and `lax` go by tables of types, and no longer ask an argument
+        tracing, dtypes = (importlib.import_module(f"jax._src.{n}") for n in ("core", "dtypes"))
+        abstract, canonical = tracing.pytype_aval_mappings, dtypes.canonicalize_value
+        dtypes.canonicalize_value_handlers[duarray] = lambda x: canonical(core.real_views(x))
+        abstract[duarray] = abstract[numpy.ndarray]
+
+
+def numba(library: Any) -> None:
+    typeof = importlib.import_module("numba.extending").typeof_impl
+    typeof.register(duarray, typeof.dispatch(numpy.ndarray))
+    if not settings.adapt:
+        return
+    # Compiled code never sees our arrays, so that its cache on disk serves other programs too.
+    dispatcher = importlib.import_module("numba.core.dispatcher")._DispatcherBase
+    reader = importlib.import_module("numba.core.interpreter").Interpreter
+    read_global, read_cell = reader.get_global_value, reader.get_closure_value
+    reader.get_global_value = lambda self, name: _numpys_own(read_global(self, name))
+    reader.get_closure_value = lambda self, index: _numpys_own(read_cell(self, index))
+    dispatcher.__call__ = adapting.wrapped_in_place(dispatcher.__call__)
+
+
+def _numpys_own(value: Any) -> Any:
+    """What a name in jitted code would hold, had the program imported NumPy."""
+    if issubclass(type(value), (wrappers.Function, wrappers.Ufunc)):
+        return value._real
+    if type(value) is types.ModuleType and value.__name__.partition(".")[0] == "duarray":
+        path = value.__name__.removeprefix("duarray")
+        is_scipys = path.split(".")[1:2] == ["scipy"]
+        return sys.modules.get(path[1:] if is_scipys else f"numpy{path}", value)
+    return core.real_views(value) if issubclass(type(value), (duarray, tuple)) else value
+
+
+@_patches
+def duckdb(library: Any) -> None:
+    connection, replaced = library.DuckDBPyConnection, {}
+    for name in ("sql", "query", "execute", "from_query", "table"):
+        function = getattr(library, name)
+        replaced[id(function)] = _with_real_variables(function)
+        core.set_method(connection, name, _with_real_variables(getattr(connection, name)))
+    adapting.rebind(replaced)
+
+
+def _with_real_variables(function: Callable[..., Any]) -> Callable[..., Any]:
+    """DuckDB looks for the tables that a query names among its caller's variables."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        frame = sys._getframe(1)
+        texts = [value for value in (*args, *options.values()) if isinstance(value, str)]
+        words = set(re.findall(r"\w+", " ".join(texts)))
+        variables = {**frame.f_globals, **frame.f_locals}
+        variables |= {name: core.real_views(variables[name]) for name in words & variables.keys()}
+        return eval(_CALL, {"_call": (function, args, options)}, variables)
+
+    return call
+
+
+_CALL = compile("_call[0](*_call[1], **_call[2])", "<duarray>", "eval")
