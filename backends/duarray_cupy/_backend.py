@@ -20,10 +20,10 @@ from duarray.backend import (
     Queue,
     Services,
 )
-from duarray_cupy import _allocators, _exchange, _launch, _routines
+from duarray_cupy import _allocators, _errors, _exchange, _launch, _routines
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._queues import CudaQueue
-from duarray_cupy._routines import matmul
+from duarray_cupy._routines import matmul, user_kernels
 
 FLOAT64_ATTRIBUTES = 13, 87  # CUDA's numbers for the clock, and for float32's speed over float64's
 FLOAT32_LANES = 128  # of one multiprocessor
@@ -58,17 +58,25 @@ class CupyBackend(Backend):
         return self.prepare_open(device, kernel)[0]  # plain integers leave none open
 
     def prepare_open(self, device: int, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
-        with self._gpus[device] as gpu:
-            factors = kernel.matrix_factors
-            by_cublas = matmul.prepare(gpu, kernel, *factors) if factors else None
-            return by_cublas or _launch.prepare(gpu, kernel)
+        try:
+            with self._gpus[device] as gpu:
+                factors = kernel.matrix_factors
+                by_cublas = matmul.prepare(gpu, kernel, *factors) if factors else None
+                return by_cublas or _launch.prepare(gpu, kernel)
+        except RuntimeError as error:
+            _errors.translate(error)
+            raise
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        with self._gpus[device] as gpu, gpu.queue.stream:
-            if self._allocate is cupy.cuda.alloc:
-                return _routines.call(gpu, name, args, options)
-            with cupy.cuda.using_allocator(self._allocate):
-                return _routines.call(gpu, name, args, options)
+        try:
+            with self._gpus[device] as gpu, gpu.queue.stream:
+                if self._allocate is cupy.cuda.alloc:
+                    return _routines.call(gpu, name, args, options)
+                with cupy.cuda.using_allocator(self._allocate):
+                    return _routines.call(gpu, name, args, options)
+        except RuntimeError as error:
+            _errors.translate(error, may_decline=name not in user_kernels.NAMES)
+            raise
 
     def call_within_limit(
         self,

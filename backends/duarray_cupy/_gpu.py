@@ -11,13 +11,14 @@ import cupy
 from cupy.cuda import driver, runtime
 
 from duarray.backend import Backend, DeclinedError, DeviceInfo, DeviceLostError, later_kernels
-from duarray_cupy import _compiler, _driver
+from duarray_cupy import _compiler, _driver, _errors
 from duarray_cupy._codegen.geometry import COUNTER_BYTES, PARTIAL_BYTES
 from duarray_cupy._codegen.source import generate
 from duarray_cupy._queues import CudaQueue
 from duarray_cupy._transfers import Transfers
 
 MAX_LOADED_KERNELS = 2048
+NOT_COMPILED = "it failed to compile"
 
 Result = TypeVar("Result")
 
@@ -58,6 +59,7 @@ class Gpu:
         self.default_queue = self.queue = CudaQueue(self, cupy.cuda.Stream.null)
         self.stream = 0  # the handle of `queue`, which is where work goes now
         self._functions: OrderedDict[str, Function] = OrderedDict()
+        self._broken: set[str] = set()  # sources that are not worth compiling again
         self._thread = _Thread()
         self.launch_entry = _driver.launch_entry()
         self.is_alone = runtime.getDeviceCount() == 1
@@ -108,10 +110,10 @@ class Gpu:
         return [source for source in sources if source not in self._functions]
 
     def function(self, source: str, name: str) -> Function:
+        """The loaded kernel, or `DeclinedError` if it does not compile."""
         function = self._functions.get(source)
         if function is None:
-            binary = _compiler.build(source, self.architecture, self.services, self._later_sources)
-            function = self._functions[source] = Function(binary, name)
+            function = self._functions[source] = self._load(source, name)
             if len(self._functions) > MAX_LOADED_KERNELS:
                 self._functions.popitem(last=False)
         else:
@@ -119,12 +121,25 @@ class Gpu:
             self.services.report("cache_hit")
         return function
 
-    def function_or_decline(self, source: str, name: str) -> Function:
+    def _load(self, source: str, name: str) -> Function:
+        if source in self._broken:
+            raise DeclinedError(NOT_COMPILED)
         try:
-            return self.function(source, name)
+            binary = _compiler.build(source, self.architecture, self.services, self._later_sources)
+            return Function(binary, name)
         except (_compiler.CompileError, driver.CUDADriverError) as error:
-            self.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
-            raise DeclinedError("it failed to compile") from error
+            if isinstance(error, driver.CUDADriverError):
+                if _errors.is_shortage(error):
+                    raise  # it may load once there is room
+                self._check_context(error)
+            if len(self._broken) >= MAX_LOADED_KERNELS:
+                self._broken.clear()
+            self._broken.add(source)
+            raise self.failed_to_compile(error) from error
+
+    def failed_to_compile(self, error: Exception) -> DeclinedError:
+        self.services.warn(f"A kernel failed to compile, so it runs on the host: {error}")
+        return DeclinedError(NOT_COMPILED)
 
     def check(self, status: int) -> None:
         if status:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from duarray.backend import DeclinedError, DriverLaunch, Kernel, OpenLaunch
+from duarray_cupy import _errors
 from duarray_cupy._codegen.geometry import BLOCK
 from duarray_cupy._codegen.parameters import Parameters
 from duarray_cupy._codegen.source import generate
@@ -22,7 +23,7 @@ def prepare(gpu: Gpu, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
     parameters = source.parameters
     if struct.calcsize(parameters.formats()) > MAX_PARAMETER_BYTES:
         raise DeclinedError(f"its arguments take more than {MAX_PARAMETER_BYTES} bytes")
-    function = gpu.function_or_decline(source.text, source.name)
+    function = gpu.function(source.text, source.name)
     numbers = [*source.grid, *parameters.numbers()]
     is_fixed = all(isinstance(number, int) for number in numbers)
     return KernelLaunch(gpu, function, parameters, numbers), () if is_fixed else numbers
@@ -39,5 +40,9 @@ class KernelLaunch(DriverLaunch):
 
     def recover(self, status: int) -> None:
         """This thread may only lack the context. A launch that fails has done nothing."""
-        with self._gpu as gpu:
-            gpu.check(self.send())
+        try:
+            with self._gpu as gpu:
+                gpu.check(self.send())
+        except RuntimeError as error:
+            _errors.translate(error)
+            raise

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
 
 import numpy
 from numpy.typing import NDArray
@@ -15,6 +15,12 @@ from duarray._intent import DEVICE, READ, SYNCED, Intent
 from duarray._memory import streams
 from duarray._memory.devices import Accelerator
 from duarray._native.core import Buffer, DeviceCopy, allocate
+
+Result = TypeVar("Result")
+
+
+class NoRoomError(MemoryError):
+    """An allocation does not fit on a device, and evicting more would not help."""
 
 
 class AccessHook:
@@ -115,10 +121,30 @@ def allocate_evicting(place: Accelerator, nbytes: int, keep: Container[Any]) -> 
                 pass
         if not evict_one(place, keep):
             break
-    raise MemoryError(
+    raise NoRoomError(
         f"Unable to allocate {nbytes} bytes on {place.name}: {place.used} of its {limit} are "
         "needed by the same operation, or other programs hold the rest."
     )
+
+
+def making_room(
+    place: Accelerator, keep: Container[Any], attempt: Callable[..., Result], *args: Any
+) -> Result:
+    """Repeat a backend's call for as long as it lacks memory and some can be freed.
+
+    A library or a driver allocates outside the pool, so the pool must give back what is evicted.
+    """
+    count = 0  # it doubles, since nobody says how much is lacking and an attempt may be costly
+    while True:
+        try:
+            return attempt(*args)
+        except NoRoomError:
+            raise
+        except MemoryError:
+            if count and not sum([evict_one(place, keep) for _ in range(count)]):
+                raise
+        place.backend.release_cache(place.index)  # only now has the error let go of its arrays
+        count = 2 * count or 1
 
 
 def reserve(place: Accelerator, nbytes: int, keep: Container[Any]) -> DeviceCopy:

@@ -11,7 +11,7 @@ from duarray import _layout as layouts
 from duarray._intent import READ, WRITE
 from duarray._layout import Layout
 from duarray._memory import sharing, streams
-from duarray._memory.buffer import evict_one, reserve
+from duarray._memory.buffer import evict_one, making_room, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
 from duarray._native.core import Account, Buffer, Cache, DeviceCopy, is_host_only
 from duarray._planner.estimates import FLOPS_PER_CHEAP_OP
@@ -88,13 +88,10 @@ def call(
             return place.backend.call_within_limit(place.index, name, given, keywords, room)
 
     def run() -> tuple[list[View], bool]:
-        while True:
-            try:
-                result = attempt()
-                break
-            except MemoryError as error:
-                if not evict_one(place, buffers):
-                    raise DeclinedError(str(error)) from error
+        try:
+            result = making_room(place, buffers, attempt)
+        except MemoryError as error:
+            raise DeclinedError(str(error)) from error
         single = type(result) is DeviceArray
         return [_adopt(place, device, part) for part in ([result] if single else result)], single
 

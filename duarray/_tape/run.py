@@ -11,6 +11,7 @@ from duarray import _events
 from duarray._host import program as host_program
 from duarray._intent import OVERWRITE, READ, WRITE
 from duarray._memory import faults, sharing, streams
+from duarray._memory.buffer import NoRoomError, making_room
 from duarray._memory.devices import Accelerator
 from duarray._native import core
 from duarray._native.core import Buffer
@@ -22,6 +23,8 @@ MAX_VARIANTS = 128  # of one kernel; a program may well copy or add arrays of so
 
 _concrete = core.Cache("launches", 8192)
 """Those of backends that prepare a kernel for each of its sizes and offsets."""
+_failed = core.Cache("failures", 64)
+"""The steps whose error on a device has reached the program."""
 
 
 class _Job(NamedTuple):
@@ -58,13 +61,13 @@ def execute(
     job = _Job(step, task, buffers, scalars, numbers[2 + len(task.temporaries) :])
     _events.running_line = task.line
     try:
-        if isinstance(failure, (DeclinedError, MemoryError)):
-            _events.report("fallback", 1, f"kernel: {failure}")
-            _launch_on_host(job)
-        elif failure is not None:
-            raise failure
-        else:
+        wants_room = isinstance(failure, MemoryError) and type(failure) is not NoRoomError
+        if failure is None or wants_room:
             _place_and_launch(job, *numbers[:2])
+        elif _falls_back(job, failure):
+            _launch_on_host(job)
+        else:
+            raise failure
     except DeviceLostError as error:
         _go_on_after_loss(job, error)
     finally:
@@ -83,17 +86,34 @@ def _place_and_launch(job: _Job, size: int, work: int) -> None:
         try:
             if job.task.streams:
                 with streams.ordered(place, job.buffers, job.written, job.task.streams):
-                    _launch(job, place)
+                    making_room(place, job.buffers, _launch, job, place)
             else:
-                _launch(job, place)
-        except (DeclinedError, MemoryError) as reason:
-            _events.report("fallback", 1, f"kernel: {reason}")
+                making_room(place, job.buffers, _launch, job, place)
+        except Exception as error:
+            if not _falls_back(job, error):
+                raise
             place = None
         finally:
             for buffer in shared:
                 sharing.distrust_device_copy(buffer)
     if place is None:
         _launch_on_host(job)
+
+
+def _falls_back(job: _Job, error: Exception) -> bool:
+    """Whether the host takes over a kernel that has failed on a device.
+
+    An unexpected error is raised only once, since all later work waits behind this kernel.
+    """
+    if isinstance(error, DeviceLostError):
+        return False
+    if not isinstance(error, (DeclinedError, MemoryError)):
+        if _failed.get(job.step) is None:
+            _failed.put(job.step, True)
+            return False
+        _events.warn_later(f"A kernel failed again, so it runs on the host: {error!r}")
+    _events.report("fallback", 1, f"kernel: {error}")
+    return True
 
 
 def _launch_on_host(job: _Job) -> None:

@@ -88,6 +88,9 @@ class Backend(abc.ABC):
 
     The constructor raises `BackendUnavailableError` if there is no device. An allocation is any
     object; it is freed by dropping it. Work may be asynchronous, but takes effect in order.
+
+    `prepare`, a launch or `call` may raise `MemoryError` before it changes anything. It is then
+    tried again after `release_cache` and after evictions, and at last the host does the work.
     """
 
     kind: str

@@ -65,13 +65,11 @@ class EmulatedGpu:
             self._libraries[text] = ctypes.CDLL(str(path), mode)
         return self._libraries[text]
 
-    def function_or_decline(self, source, name):
+    def function(self, source, name):
         text = source + ENTRY.format(name)
         entry = self._build(text, "-I", HEADERS, "-include", HERE / "cuda.h").entry
         self._handles.append((entry, source))
         return types.SimpleNamespace(handle=len(self._handles))
-
-    function = function_or_decline
 
     def __enter__(self):
         raise self._failure

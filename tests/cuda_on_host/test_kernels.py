@@ -111,7 +111,7 @@ def test_later_kernels_have_the_source_that_they_will_be_launched_with(
     emulated_device, monkeypatch
 ):
     backend, foreseen, built = emulated_device.accelerator.backend, [], []
-    build = backend.gpu.function_or_decline
+    build = backend.gpu.function
 
     def watched(source, name):
         built.append(source)
@@ -119,7 +119,7 @@ def test_later_kernels_have_the_source_that_they_will_be_launched_with(
         return build(source, name)
 
     x = duarray.array(numpy.arange(3000.0).reshape(60, 50))
-    monkeypatch.setattr(backend.gpu, "function_or_decline", watched)
+    monkeypatch.setattr(backend.gpu, "function", watched)
     x[1:] += x.sum(0) * x[:-1]
     x -= x.max(keepdims=True)
     x *= x.T[::-1].sum(1)

@@ -82,7 +82,7 @@ def generated(request, monkeypatch):
     if request.param == "null":
         nowhere = SimpleNamespace(ptr=0, handle=0)
         gpu = SimpleNamespace(resident_threads=132 * 2048, stream=0, workspace=nowhere)
-        gpu.function_or_decline, gpu.is_alone = lambda *args: nowhere, True
+        gpu.function, gpu.is_alone = lambda *args: nowhere, True
         gpu.launch_entry = ctypes.cast(NO_LAUNCH, ctypes.c_void_p).value
         monkeypatch.setattr(NullBackend, "allocate", lambda *args: nowhere)
         monkeypatch.setattr(NullBackend, "prepare_open", lambda *a: _launch.prepare(gpu, a[2]))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cupy
+from cupy.cuda.compiler import CompileException
 
 from duarray.backend import DeclinedError, DeviceArray
 from duarray_cupy._gpu import Gpu
@@ -20,7 +21,7 @@ from duarray_cupy._routines import (
     scans,  # noqa: F401
     scatter,  # noqa: F401
     sorting,  # noqa: F401
-    user_kernels,  # noqa: F401
+    user_kernels,
 )
 from duarray_cupy._routines.table import ROUTINES
 
@@ -33,6 +34,10 @@ def call(gpu: Gpu, name: str, args: Sequence[Any], options: Mapping[str, Any]) -
         result = ROUTINES[name](gpu, *map(_as_cupy, args), **keywords)
     except ImportError as error:
         raise DeclinedError(f"a CUDA library failed to load: {error}") from error
+    except CompileException as error:  # of one of CuPy's own kernels
+        if name in user_kernels.NAMES:
+            raise
+        raise gpu.failed_to_compile(error) from error
     given = {v.memory.mem.ptr for v in (*args, *options.values()) if type(v) is DeviceArray}
     if isinstance(result, tuple):
         return tuple([_as_result(part, given) for part in result])

@@ -12,6 +12,7 @@ import cupy
 import numpy
 
 from duarray.backend import DeclinedError, Kernel, Load, OpenLaunch
+from duarray_cupy import _errors
 from duarray_cupy._codegen.parameters import DType
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.packing import (
@@ -148,12 +149,16 @@ def prepare(
     first, second, result = left.array, right.array, store.array
 
     def launch(memories: Sequence[Any], scalars: Sequence[Any], offsets: Sequence[int]) -> None:
-        with gpu, stream:
-            multiply(
-                memories[first].ptr + offsets[0],
-                memories[second].ptr + offsets[1],
-                memories[result].ptr + offsets[2],
-            )
+        try:
+            with gpu, stream:
+                multiply(
+                    memories[first].ptr + offsets[0],
+                    memories[second].ptr + offsets[1],
+                    memories[result].ptr + offsets[2],
+                )
+        except RuntimeError as error:
+            _errors.translate(error)
+            raise
 
     offsets = [access.offset * size for access in (left, right, store)]
     if all(isinstance(offset, int) for offset in offsets):

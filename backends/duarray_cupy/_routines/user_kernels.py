@@ -17,6 +17,9 @@ from duarray.backend import kernel_cache
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.table import routine
 
+NAMES = frozenset(["ElementwiseKernel", "ReductionKernel", "RawKernel", "RawKernel.compile"])
+"""The host cannot stand in for these routines, so their errors are the user's to see."""
+
 
 def _built(gpu: Gpu, source: Any, kind: Any, **changes: Any) -> Any:
     if gpu.index not in source._built:
