@@ -7,6 +7,7 @@ import types
 import numpy
 import pytest
 
+import crowded_card
 import duarray
 from conftest import why_no_gpu
 from duarray._memory.devices import services
@@ -197,3 +198,10 @@ def test_the_first_use_of_each_library_while_the_pool_holds_the_card():
             assert not profile.fallbacks, profile
     """
     run_python(code)
+
+
+def test_the_plug_in_for_a_crowded_card_leaves_what_it_is_asked_to():
+    total, sizes = 80_123_456_789, []
+    cuda = Names(runtime=Names(memGetInfo=lambda: (total - sum(sizes), total)), Memory=sizes.append)
+    crowded_card.take(cuda, 2 * 10**9)
+    assert 2e9 <= total - sum(sizes) < 2.01e9
