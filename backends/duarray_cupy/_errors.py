@@ -16,6 +16,8 @@ _SHORTAGES = frozenset(
         *("NOT_INITIALIZED", "INTERNAL_ERROR", "EXECUTION_FAILED", "EXEC_FAILED", "SETUP_FAILED"),
     ]
 )
+# From CuPy 14.3 these load a library at its first call, so a missing one is no ImportError.
+_LOADERS = ("cuda.", "nvmath.")
 
 
 def _status(error: RuntimeError) -> str | None:
@@ -34,5 +36,5 @@ def translate(error: RuntimeError, *, may_decline: bool = True) -> None:
     """
     if is_shortage(error):
         raise MemoryError(f"the GPU may be out of memory: {error}") from error
-    if may_decline and _status(error):
+    if may_decline and (_status(error) or type(error).__module__.startswith(_LOADERS)):
         raise DeclinedError(f"CUDA refused it: {error}") from error

@@ -15,6 +15,8 @@ from duarray.backend import DeclinedError, DeviceLostError
 from oracle import forget_plans, run_python
 
 cupy = pytest.importorskip("cupy", reason="needs CuPy, which `make test` installs on Linux")
+from cuda.pathfinder import DynamicLibNotFoundError  # noqa: E402
+
 from duarray_cupy import _backend, _compiler, _driver, _gpu, _launch  # noqa: E402
 from duarray_cupy._routines import handwritten, matmul  # noqa: E402
 from duarray_cupy._routines.table import ROUTINES  # noqa: E402
@@ -54,6 +56,7 @@ OUTCOMES = [
     (RuntimeError("CUBLAS_STATUS_NOT_SUPPORTED"), DeclinedError),
     (RuntimeError("CUFFT_INVALID_SIZE"), DeclinedError),
     (DriverError("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES: too many resources"), DeclinedError),
+    (DynamicLibNotFoundError("libcublas.so.12"), DeclinedError),
     (RuntimeError("a bug of ours"), RuntimeError),
 ]
 
