@@ -10,6 +10,7 @@ import cupy
 import numpy
 from cupy.cuda import runtime
 
+from duarray.backend import DeclinedError
 from duarray_cupy._codegen.parameters import stored_type
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.handwritten import Job
@@ -41,6 +42,11 @@ def _fitted(gpu: Gpu, a: Any, char: str, sizes: Sizes) -> Any:
     return a if fits and not a.data.ptr % ALIGNMENT else packed(gpu, a, numpy.dtype(char), shape)
 
 
+def _maker(plan_type: Any) -> Any:
+    """From CuPy 14.3 the constructors warn, and CuPy calls twins of theirs that do not."""
+    return getattr(plan_type, "_create", plan_type)
+
+
 def _plan(gpu: Gpu, kind: int, sizes: Sizes, given: Sizes, made: Sizes, count: int) -> Any:
     """A plan has a workspace, so streams do not share one."""
     cache, key = cupy.fft.config.get_plan_cache(), ("duarray", gpu.stream, kind, sizes, count)
@@ -49,10 +55,10 @@ def _plan(gpu: Gpu, kind: int, sizes: Sizes, given: Sizes, made: Sizes, count: i
         from cupy.cuda import cufft  # slow to load, and many programs never need it
 
         if len(sizes) == 1:
-            plan = cufft.Plan1d(sizes[0], kind, count)
+            plan = _maker(cufft.Plan1d)(sizes[0], kind, count)
         else:
             layouts = given, 1, math.prod(given), made, 1, math.prod(made)
-            plan = cufft.PlanNd(sizes, *layouts, kind, count, "C", len(sizes), made[-1])
+            plan = _maker(cufft.PlanNd)(sizes, *layouts, kind, count, "C", len(sizes), made[-1])
         cache[key] = plan
     return plan
 
@@ -60,9 +66,13 @@ def _plan(gpu: Gpu, kind: int, sizes: Sizes, given: Sizes, made: Sizes, count: i
 def _transform(gpu: Gpu, a: Any, sizes: Sizes, made: Sizes, char: str, direction: int) -> Any:
     batch, given = a.shape[: -len(sizes)], a.shape[-len(sizes) :]
     check_library_limit(math.prod(batch + made))
-    plan = _plan(gpu, TYPES[a.dtype.char + char], sizes, given, made, math.prod(batch))
-    result = cupy.ndarray(batch + made, char)
-    plan.fft(a, result, direction)
+    kind = TYPES[a.dtype.char + char]
+    try:
+        plan = _plan(gpu, kind, sizes, given, made, math.prod(batch))
+        result = cupy.ndarray(batch + made, char)
+        plan.fft(a, result, direction)
+    except KeyError as error:  # CuPy has no names for cuFFT's newer statuses
+        raise DeclinedError(f"cuFFT failed with status {error}") from error
     return result
 
 
