@@ -14,6 +14,7 @@ import cupy
 import numpy
 from numpy.linalg import LinAlgError
 
+from duarray.backend import DeclinedError
 from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines.packing import (
     BLAS_PREFIX,
@@ -28,6 +29,7 @@ from duarray_cupy._routines.table import routine
 
 MAX_BATCHED_ORDER = 256  # larger matrices fill the device one at a time
 MAX_JACOBI_ORDER = 32  # cuSOLVER's limit
+MAX_JACOBI_BATCH = 1 << 15  # the workspace has over 1,000 elements for each matrix, however small
 MAX_THREAD_QR_STEPS = 2048  # for each matrix in the batch, since one library call takes as long
 LOWER, UPPER = 0, 1  # cublasFillMode_t
 _COMPLEX_NAMES = {"orgqr": "ungqr", "syevd": "heevd", "syevjBatched": "heevjBatched"}
@@ -83,6 +85,8 @@ def _address(value: Any) -> Any:
 
 def _workspace(name: str, dtype: Any, *args: Any) -> tuple[Any, int]:
     size = _solver(name, dtype, "_bufferSize")(*args)
+    if size < 0:
+        raise DeclinedError("cuSOLVER counts its workspace in 32 bits")
     return cupy.empty(max(size, 1), dtype), size
 
 
@@ -110,6 +114,21 @@ def _jacobi_settings(kind: str) -> Iterator[int]:
         yield settings
     finally:
         getattr(cusolver, f"destroy{kind}Info")(settings)
+
+
+def _by_jacobi(name: str, dtype: Any, status: Any, *problem: Any) -> None:
+    """Solve a batch, a part at a time. Each array has an equal share for each matrix."""
+    count = status.size
+    for start in range(0, count, MAX_JACOBI_BATCH):
+        size = min(count - start, MAX_JACOBI_BATCH)
+        *part, outcomes = [
+            item.data.ptr + start * (item.nbytes // count) if type(item) is cupy.ndarray else item
+            for item in (*problem, status)
+        ]
+        with _jacobi_settings(name.capitalize()) as settings:
+            space = _workspace(f"{name}Batched", dtype, *part, settings, size)
+            _solver(f"{name}Batched", dtype)(*part, *space, outcomes, settings, size)
+        del space  # so that the next part gets the same memory
 
 
 class _Lu:
@@ -253,10 +272,7 @@ def _eigensystem(gpu: Gpu, a: Any, triangle: str, *, with_vectors: bool) -> Any:
     values, status, n = cupy.empty(a.shape[:-1], numpy.float64), _statuses(a), a.shape[-1]
     job, count = (int(with_vectors), LOWER if lower else UPPER, n), status.size
     if count > 1 and n <= MAX_JACOBI_ORDER:
-        with _jacobi_settings("Syevj") as settings:
-            problem = (*job, vectors, n, values)
-            space = _workspace("syevjBatched", dtype, *problem, settings, count)
-            _solver("syevjBatched", dtype)(*problem, *space, status, settings, count)
+        _by_jacobi("syevj", dtype, status, *job, vectors, n, values)
     else:
         space = _workspace("syevd", dtype, *job, vectors, n, values)
         for matrix, spectrum, outcome in _each(count, vectors, values, status):
@@ -289,10 +305,7 @@ def svd(gpu: Gpu, a: Any, full_matrices: bool, compute_uv: bool) -> Any:
     u, vh = cupy.empty(batch + u_shape, dtype), cupy.empty((*batch, n, n), dtype)
     values = cupy.empty((*batch, n), numpy.float64)
     if jacobi:
-        with _jacobi_settings("Gesvdj") as settings:
-            problem = (int(compute_uv), m, n, columns, m, values, u, m, vh, n)
-            space = _workspace("gesvdjBatched", dtype, *problem, settings, count)
-            _solver("gesvdjBatched", dtype)(*problem, *space, status, settings, count)
+        _by_jacobi("gesvdj", dtype, status, int(compute_uv), m, n, columns, m, values, u, m, vh, n)
         u, vh = u[..., :width, :], _by_rows(gpu, vh, dtype, conjugate=True)
     else:
         job = ord(("A" if full_matrices else "S") if compute_uv else "N")
