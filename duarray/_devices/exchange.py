@@ -8,7 +8,7 @@ import numpy
 from numpy.typing import NDArray
 
 from duarray._array.array import duarray, export, managed, wrap
-from duarray._devices import copies, properties, transfers
+from duarray._devices import capsules, copies, properties, transfers
 from duarray._layout import is_numeric
 from duarray._memory import anchors, devices
 from duarray._memory.devices import Accelerator
@@ -76,17 +76,26 @@ def dlpack(
         raise BufferError(f"This array is on {self.device}, not on DLPack's {dl_device}.")
     if kind == DLPACK_CPU:
         real: Any = transfers.asnumpy(self) if moves else shared_on_host(self)
-        return real.__dlpack__(stream=stream, max_version=max_version, copy=copy)
+        if not moves:
+            return real.__dlpack__(stream=stream, max_version=max_version, copy=copy)
+        capsule = real.__dlpack__(stream=stream, max_version=max_version)
+        capsules.mark_as_copy(capsule)
+        return capsule
     if not is_numeric(self.dtype):
         raise BufferError(f"DLPack cannot describe dtype {self.dtype} on a GPU.")
     if not self.flags.writeable and copy is False:
         raise BufferError("A read-only array cannot be shared on a GPU: the flag would be lost.")
     device = transfers.device(index)
-    if moves or copy or not self.flags.writeable:
+    if is_copy := moves or copy or not self.flags.writeable:
         self = copies.copied(self, device)
     assert device.accelerator is not None
     lent = lend(self, device.accelerator, wait_at_end=stream not in (None, LEGACY_STREAM))
-    return lent.__dlpack__(stream=stream, max_version=max_version)
+    capsule = lent.__dlpack__(stream=stream, max_version=max_version)
+    if is_copy:
+        capsules.mark_as_copy(capsule)
+    if min(self.strides, default=0) < 0:  # CuPy divides them as unsigned numbers
+        capsules.set_strides(capsule, [stride // self.itemsize for stride in self.strides])
+    return capsule
 
 
 def cuda_array_interface(self: duarray) -> dict[str, Any]:

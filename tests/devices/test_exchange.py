@@ -260,3 +260,5 @@ def test_jax_in_both_directions():
     for ours in (np.from_dlpack(result), np.asarray(result)):
         assert ours.__cuda_array_interface__["data"] == (result.unsafe_buffer_pointer(), True)
         assert (ours == x + 1).all()
+    read_only = np.broadcast_to(x[99::-1], 100)  # which leaves as a flagged copy
+    assert jax.numpy.from_dlpack(read_only).tolist() == read_only.tolist()
