@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder as _PathFinder
 
 import numpy as _numpy
 
-from duarray import _submodules
+from duarray import _backends, _submodules
 from duarray._interop import dask as _dask
 from duarray._settings import settings as _chosen
 
@@ -20,6 +20,8 @@ __all__ = list(_numpy.__all__)
 def __getattr__(name: str) -> object:
     if name.startswith("_") and name != "_OWN_NAMES":
         return getattr(_numpy, name)
+    if name == "backend":  # all that a backend imports, before it can start
+        return _importlib.import_module("duarray.backend")
     _importlib.import_module("duarray._namespace")  # which replaces this function and the next
     return getattr(_sys.modules[__name__], name)
 
@@ -36,5 +38,7 @@ if not _PathFinder.find_spec("core", [f"{__path__[0]}/_native"]):
     )
 _sys.meta_path.append(_submodules.Finder())
 if _chosen.device != "auto" or _chosen.backend:
-    _importlib.import_module("duarray._namespace")  # a device that is not there fails the import
+    # A device that is not there fails the import. But a backend cannot start within its own import.
+    if not _backends.is_being_imported(_chosen.backend, _chosen.device):
+        _importlib.import_module("duarray._namespace")
 _dask.watch()

@@ -10,6 +10,7 @@ import sys
 
 import numpy
 
+from duarray._backends import plug_ins
 from duarray._host.compiler import compiler
 from duarray._interop import runner
 from duarray._memory import devices
@@ -42,7 +43,7 @@ def info() -> list[str]:
     lines += [
         f"{name}={text}" for name, text in sorted(os.environ.items()) if name.startswith("DUARRAY_")
     ]
-    for name in dict.fromkeys(["cupy", settings.backend or "cupy", *devices.plug_ins()]):
+    for name in dict.fromkeys(["cupy", settings.backend or "cupy", *plug_ins()]):
         try:
             found = [] if name == "numpy" else devices.accelerators(name)
         except BackendUnavailableError as error:

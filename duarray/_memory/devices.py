@@ -13,22 +13,13 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, final
 
+from duarray._backends import BACKEND_OF_KIND, BUILT_IN, plug_ins
 from duarray._errors import BackendUnavailableError
 from duarray._native import core
 from duarray._settings import settings
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
     from duarray.backend import Backend, DeviceInfo, Marker, Queue, Services
-
-_BUILT_IN = {
-    "cupy": "duarray_cupy:start",
-    "sim": "duarray_numpy:SimBackend",
-    "null": "duarray_numpy:NullBackend",
-}
-_BACKEND_OF_KIND = {"cuda": "cupy"}
-
 
 on_loss: list[Callable[[Backend, str], Exception]] = []
 """`faults` puts its handler here, since it knows the buffers and they know this module."""
@@ -120,7 +111,7 @@ def _find(name: str) -> Device:
     kind, colon, number = name.strip().lower().partition(":")
     if kind in ("auto", "cpu") and not colon:
         return _devices[kind]
-    backend = _BACKEND_OF_KIND.get(kind, kind)
+    backend = BACKEND_OF_KIND.get(kind, kind)
     if (colon and not number.isdecimal()) or kind == "cupy" or not is_backend(backend):
         raise ValueError(
             f"Device not understood: {name!r}. Use 'auto', 'cpu', 'cuda', 'cuda:N' or 'sim:N'."
@@ -132,14 +123,8 @@ def _find(name: str) -> Device:
     return _register(found[index].name, found[index])
 
 
-def plug_ins() -> dict[str, EntryPoint]:
-    from importlib.metadata import entry_points  # slow to import, and rarely needed
-
-    return {entry.name.lower(): entry for entry in entry_points(group="duarray.backends")}
-
-
 def is_backend(name: str) -> bool:
-    return name in _BUILT_IN or name in plug_ins()
+    return name in BUILT_IN or name in plug_ins()
 
 
 def accelerators(name: str) -> list[Accelerator]:
@@ -155,8 +140,8 @@ def accelerators(name: str) -> list[Accelerator]:
 
 def _start(name: str) -> list[Accelerator] | BackendUnavailableError:
     try:
-        if name in _BUILT_IN:
-            module, _, attribute = _BUILT_IN[name].partition(":")
+        if name in BUILT_IN:
+            module, _, attribute = BUILT_IN[name].partition(":")
             backend = getattr(importlib.import_module(module), attribute)(services())
         else:
             backend = plug_ins()[name].load()(services())
@@ -257,7 +242,7 @@ def check_settings() -> Device:
     name = settings.backend
     if name and name != "numpy":
         if not is_backend(name):
-            choices = ", ".join(["numpy", *_BUILT_IN, *plug_ins()])
+            choices = ", ".join(["numpy", *BUILT_IN, *plug_ins()])
             raise ValueError(f"DUARRAY_BACKEND={name!r} is not valid: it accepts {choices}.")
         try:
             accelerators(name)

@@ -27,7 +27,7 @@ def unpack(folder, name, source, entry_points):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A folder with the toy backend, and beside it three that fail in different ways."""
+    """A folder with the toy backend and another, and three that fail in different ways."""
     project, folder = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("site")
     if can_build_offline():
         (project / "duarray_toy.py").write_text(SOURCE)
@@ -40,6 +40,8 @@ def site(tmp_path_factory):
     unpack(folder, "broken", "import no_such_driver", {"broken": "broken:Backend"})
     unpack(folder, "hollow", "", {"hollow": "hollow:Backend"})
     unpack(folder, "quitter", "raise SystemExit('no licence')", {"quitter": "quitter:Backend"})
+    terse = "from duarray import backend\nfrom duarray_numpy import SimBackend"
+    unpack(folder, "terse", terse, {"terse": "terse:SimBackend"})
     return folder
 
 
@@ -72,6 +74,38 @@ def test_random_programs_agree_with_numpy_on_the_plug_in(site, device):
     variables = {"DUARRAY_BACKEND": "toy", "DUARRAY_DEVICE": device, "DUARRAY_MIN_SIZE": "8"}
     kernels, declined = run_python(code, PYTHONPATH=site, **variables).stdout.split()
     assert int(kernels) > 200 and declined == "True"
+
+
+@pytest.mark.parametrize(
+    ("first", "variables", "place"),
+    [
+        ("duarray_toy", {"DUARRAY_BACKEND": "toy"}, "toy:0"),
+        ("duarray_toy", {"DUARRAY_DEVICE": "toy:0"}, "toy:0"),
+        ("terse", {"DUARRAY_BACKEND": "terse"}, "sim:0"),
+        ("duarray_numpy._sim.backend", {"DUARRAY_DEVICE": "sim:1"}, "sim:1"),
+    ],
+)
+def test_a_backend_that_a_variable_names_may_be_imported_first(site, first, variables, place):
+    code = f"""
+        import {first}
+        import duarray as np
+        with np.profile() as p:
+            x = np.arange(100_000)
+            np.prefetch(x)
+            print((x + x).sum())
+        print(p)
+    """
+    output = run_python(code, PYTHONPATH=site, **variables).stdout
+    assert output.startswith("9999900000\n") and f"on {place}" in output
+
+
+@pytest.mark.parametrize("variables", [{"DUARRAY_BACKEND": "cupy"}, {"DUARRAY_DEVICE": "cuda"}])
+def test_the_cuda_backend_may_be_imported_first_and_then_says_what_it_lacks(tmp_path, variables):
+    (tmp_path / "cupy.py").write_text("raise ImportError('not here')")
+    code = "import duarray_cupy, duarray; print('imported'); duarray.ones"
+    done = run_python(code, check=False, PYTHONPATH=tmp_path, **variables)
+    assert done.stdout == "imported\n"
+    assert "cannot be used. CuPy failed to import" in done.stderr.splitlines()[-1]
 
 
 def test_a_broken_plug_in_is_reported_and_stops_nothing_else(site):
