@@ -13,6 +13,10 @@ RUN = "$(VENV)/bin/python"
 WITH_TOOLS = PATH="$(VENV)/bin:$$PATH"
 endif
 
+ifeq ($(OS),Windows_NT)
+PREPARE = $(error On Windows these targets need WSL. To do without make, see docs/installing.md)
+endif
+
 # The path reaches the demo through the environment, so neither make nor the shell interprets it.
 override PICTURE := $(value PICTURE)
 export PICTURE

@@ -4,7 +4,6 @@ Usage: prepare.py FOLDER EXTRA. The Makefile runs it; it does nothing when nothi
 """
 
 import ctypes
-import os
 import platform
 import subprocess
 import sys
@@ -19,7 +18,7 @@ CAPABILITY_ATTRIBUTES = (75, 76)  # the driver's numbers for a card's major and 
 def driver_and_card():
     """The driver's CUDA version and the first card's compute capability, or None."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
     version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
@@ -59,6 +58,8 @@ def build_core(python):
 def main(folder, purpose):
     if sys.version_info < (3, 11):  # noqa: UP036 - any Python may run this
         sys.exit("duarray needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")
+    if sys.platform == "win32":
+        sys.exit("On Windows this needs WSL. To do without it, see docs/installing.md.")
     import tomllib
 
     gpu = driver_and_card()

@@ -209,6 +209,18 @@ def test_the_extra_matches_the_driver_and_the_card(gpu, extras):
     assert prepare.extras_for("demo", gpu) == extras
 
 
+def test_on_windows_the_set_up_asks_for_wsl(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="WSL"):
+        patch.setattr(prepare, "run", lambda *args: pytest.fail("it went on to install"))
+        patch.setattr(sys, "platform", "win32")
+        prepare.main(tmp_path, "demo")
+    if not shutil.which("make"):
+        pytest.skip("needs make")
+    command = ["make", "--dry-run", "demo", "VENV=", "OS=Windows_NT"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and "WSL" in done.stderr
+
+
 def test_the_driver_is_found_where_cuda_runs():
     if why_no_gpu():
         pytest.skip(why_no_gpu())
