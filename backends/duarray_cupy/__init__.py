@@ -15,7 +15,7 @@ __all__ = ["has_driver", "start", "wait_until_awake", "wake"]
 
 _REMEDY = (
     "A GPU needs NVIDIA's driver, and duarray's cuda12 or cuda13 extra to match the CUDA version "
-    "that nvidia-smi shows."
+    "that nvidia-smi shows. A card older than compute capability 7.5 needs the cuda12 extra."
 )
 # What every kernel needs of `cupy.cuda` and CuPy does not promise to keep.
 UNDOCUMENTED = (
@@ -40,6 +40,14 @@ def start(services: Services) -> Backend:
         stage = "This version of CuPy lacks a part that duarray uses"
         operator.attrgetter(*UNDOCUMENTED)(cupy.cuda)
         stage = "CUDA failed to start"
+        card = cupy.cuda.runtime.getDeviceProperties(0)
+        oldest = divmod(min(cupy.cuda.nvrtc.getSupportedArchs()), 10)
+        if (card["major"], card["minor"]) < oldest:
+            stage = "The card is too old for this version of CUDA"
+            raise RuntimeError(
+                f"{card['name'].decode()} has compute capability {card['major']}.{card['minor']}, "
+                f"and NVRTC compiles for {oldest[0]}.{oldest[1]} and later"
+            )
         from duarray_cupy._backend import CupyBackend
 
         return CupyBackend(services)

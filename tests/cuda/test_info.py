@@ -12,12 +12,19 @@ def fail(message):
     raise RuntimeError(message)
 cuda = Names(runtime=Names(getDeviceCount=lambda: {}), nvrtc=Names(getVersion=lambda: {}))
 """
+OLD_CARD = """
+from unittest.mock import MagicMock
+cuda = MagicMock()
+cuda.runtime.getDeviceProperties.return_value = {"name": b"V100", "major": 7, "minor": 0}
+cuda.nvrtc.getSupportedArchs.return_value = (75, 80, 90, 120)
+"""
 FAULTS = {
     "absent": ("raise ModuleNotFoundError(\"No module named 'cupy'\")", "No module named 'cupy'"),
     "broken": ("raise OSError('libcudart.so:\\n  wrong ELF class')", "libcudart.so: wrong ELF"),
     "no driver": (FAKE.format("fail('InsufficientDriver')", 0), "InsufficientDriver"),
     "no card": (FAKE.format(0, 0), "CUDA found no usable device"),
     "no compiler": (FAKE.format(1, "fail('libnvrtc')"), "NVRTC, failed to load"),
+    "old card": (OLD_CARD, "has compute capability 7.0, and NVRTC compiles for 7.5 and later"),
     "changed": (FAKE.format(1, 13), "CuPy lacks a part"),
 }
 REMEDY = "cuda12 or cuda13 extra"
@@ -32,6 +39,7 @@ def with_cupy(folder, fault):
 def test_info_gives_the_cause_and_the_remedy(tmp_path, fault):
     done = run_python(None, "-m", "duarray", "--info", **with_cupy(tmp_path, fault))
     assert FAULTS[fault][1] in done.stdout and REMEDY in done.stdout
+    assert "needs the cuda12 extra" in done.stdout
     assert done.stdout.endswith("All work runs on the host, because no GPU is usable.\n")
     assert done.stderr == ""
 
