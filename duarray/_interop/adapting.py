@@ -10,7 +10,6 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from duarray import _namespace  # noqa: F401 - it completes the array type
 from duarray._native import core
 
 Target = TypeVar("Target")

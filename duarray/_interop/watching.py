@@ -30,14 +30,15 @@ def _is_compiled(spec: Any) -> bool:
     return isinstance(getattr(spec, "loader", None), ExtensionFileLoader)
 
 
-def _adapting() -> Any:
-    return importlib.import_module("duarray._interop.adapting")
+def _load(path: str) -> Any:
+    importlib.import_module("duarray._namespace")  # first, since it may call `catch_up`
+    return importlib.import_module(f"duarray._interop.{path}")
 
 
 def _run_entry(name: str) -> None:
     path, _, function = ENTRIES[name].partition(":")
     try:
-        entry = importlib.import_module(f"duarray._interop.{path}")
+        entry = _load(path)
     except (ImportError, AttributeError) as error:
         from duarray import _events
 
@@ -81,7 +82,7 @@ class _Loader:
         with _patches.lifted() if name.startswith("duarray") else contextlib.nullcontext():
             self._loader.exec_module(module)
         if _is_compiled(self._spec) and _may_be_wrapped(name):
-            _adapting().wrap_compiled(module, name)
+            _load("adapting").wrap_compiled(module, name)
         if name in ENTRIES and name in sys.modules:
             _run_entry(name)
 
@@ -100,8 +101,8 @@ def catch_up() -> None:
     _imported_first.clear()
     replaced: dict[int, Any] = {}
     for name in modules.keys() - ENTRIES.keys():
-        replaced |= _adapting().wrap_compiled(modules[name], name)
+        replaced |= _load("adapting").wrap_compiled(modules[name], name)
     if replaced:
-        _adapting().rebind(replaced)
+        _load("adapting").rebind(replaced)
     for name in filter(modules.__contains__, ENTRIES):
         _run_entry(name)
