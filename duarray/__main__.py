@@ -66,7 +66,8 @@ def info() -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m duarray",
-        usage="%(prog)s [--profile] (script | -m module) [argument ...]\n       %(prog)s --info",
+        usage="%(prog)s [--profile] [--scipy] (script | -m module) [argument ...]\n"
+        "       %(prog)s --info",
         description="Run an unchanged program, so that its own `import numpy` gives duarray.",
         allow_abbrev=False,
     )
@@ -75,6 +76,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--profile", action="store_true", help="print the work done by each line, at exit"
+    )
+    parser.add_argument(
+        "--scipy", action="store_true", help="also make its own `import scipy` give duarray.scipy"
     )
     parser.add_argument("-m", dest="module", metavar="module", help="run a module as a script")
     own, rest = _split(sys.argv[1:])
@@ -86,10 +90,11 @@ def main() -> None:
         return
     if options.profile:
         runner.profile_until_exit()
+    libraries = ("numpy", "scipy") if options.scipy else ("numpy",)
     if options.module:
-        runner.run_module(options.module, rest)
+        runner.run_module(options.module, rest, libraries)
     else:
-        runner.run_script(rest[0], rest[1:])
+        runner.run_script(rest[0], rest[1:], libraries)
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

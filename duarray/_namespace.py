@@ -40,7 +40,7 @@ def _load(name: str) -> object:
 
 for _name in _OWN:
     modules.OVERRIDES[_name] = functools.partial(_load, _name)
-for _name in ("array_api", "backend", "cuda", "dask"):
+for _name in ("array_api", "backend", "cuda", "dask", "scipy"):
     modules.OVERRIDES[_name] = functools.partial(importlib.import_module, f"duarray.{_name}")
 
 # Each of these tells the core something that it needs from the start.

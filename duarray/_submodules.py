@@ -1,4 +1,4 @@
-"""Makes NumPy's public submodules importable under `duarray`, and those that old pickles name."""
+"""Makes NumPy's and SciPy's modules importable under `duarray`, and those that old pickles name."""
 
 from __future__ import annotations
 
@@ -19,8 +19,24 @@ _MOVED = {
 }
 
 
+def _is_scipys(name: str) -> bool:
+    return name.startswith("duarray.scipy.")
+
+
+def _without_importing(name: str) -> importlib.machinery.ModuleSpec | None:
+    """The spec of one of SciPy's modules. Its parents are slow to import, and may not be needed."""
+    parent = name.rpartition(".")[0]
+    spec = (
+        importlib.import_module(parent).__spec__
+        if parent == "scipy"
+        else _without_importing(parent)
+    )
+    folders = spec and spec.submodule_search_locations
+    return importlib.machinery.PathFinder.find_spec(name, folders) if folders else None
+
+
 class Finder:
-    """Answers `import duarray.x` where `numpy.x` is public and we have no module of that name."""
+    """Answers `import duarray.x` for a public `numpy.x`, and `duarray.scipy.x` for a `scipy.x`."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: Any = None
@@ -32,7 +48,9 @@ class Finder:
         from importlib.util import find_spec
 
         try:
-            real = find_spec(f"numpy.{name[8:]}")
+            real = (
+                _without_importing(name[8:]) if _is_scipys(name) else find_spec(f"numpy.{name[8:]}")
+            )
         except (ImportError, AttributeError):
             return None
         if real is None:
@@ -49,6 +67,10 @@ class Finder:
             for path in reversed(_MOVED[module.__name__]):
                 names = vars(importlib.import_module(path))
                 vars(module).update({k: v for k, v in names.items() if not k.startswith("_")})
+            return
+        if _is_scipys(module.__name__):
+            mirror = importlib.import_module("duarray._scipy.mirror")
+            mirror.populate(vars(module), module.__name__[8:])
             return
         modules = importlib.import_module("duarray._dispatch.modules")
         modules.populate(vars(module), importlib.import_module(f"numpy.{module.__name__[8:]}"))

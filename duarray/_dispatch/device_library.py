@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from duarray._array.array import duarray, managed
 from duarray._dispatch.registry import OnHost
-from duarray._memory.devices import Device
+from duarray._intent import READ
+from duarray._memory.devices import Accelerator, Device
 from duarray._native.core import should_defer
 from duarray._recording import operands
-from duarray._tape import library, record
+from duarray._tape import library, record, tape
 from duarray._tape.library import View
 
 
@@ -20,6 +22,27 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     `work` is what it costs the host, in cheap operations; the default is one for each element.
     """
     arrays = [value for value in (*args, *options.values()) if type(value) is duarray]
+    place, device, views = _placed(name, arrays, work)
+    keywords = {key: views.get(id(value), value) for key, value in options.items()}
+    result = library.call(place, device, name, [*map(views.get, map(id, args), args)], keywords)
+    if isinstance(result, View):
+        return managed(*result)
+    return tuple([managed(*view) for view in result])
+
+
+def settle(name: str, arrays: Sequence[duarray], work: int) -> None:
+    """For work of several steps: move its operands to a device now, or raise `OnHost`."""
+    place, _, views = _placed(name, arrays, work)
+    buffers = [view.buffer for view in views.values()]
+    with tape.lock, contextlib.suppress(MemoryError):  # each step then finds its own place
+        for buffer in buffers:
+            if not buffer.is_shared():
+                buffer.acquire(place, READ, buffers)
+
+
+def _placed(
+    name: str, arrays: Sequence[duarray], work: int
+) -> tuple[Accelerator, Device, dict[int, View]]:
     buffers = operands.buffers_of(arrays)
     device = operands.common_device(buffers)
     sizes = [array.size for array in arrays]
@@ -32,11 +55,7 @@ def call(name: str, args: Sequence[Any], work: int = 0, /, **options: Any) -> An
     place = library.choose_place(name, list(views.values()), device, size)
     if place is None:
         raise OnHost
-    keywords = {key: views.get(id(value), value) for key, value in options.items()}
-    result = library.call(place, device, name, [*map(views.get, map(id, args), args)], keywords)
-    if isinstance(result, View):
-        return managed(*result)
-    return tuple([managed(*view) for view in result])
+    return place, device, views
 
 
 def offload_device(size: int, values: Sequence[Any], target: Any = None) -> Device:

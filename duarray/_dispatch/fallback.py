@@ -36,7 +36,7 @@ WRITERS = frozenset(
 # These keep their arguments or look at the flag, so all arguments are passed as they are.
 KEEPERS = (
     *("ma.", "rec.", "ctypeslib.", "require", "frombuffer"),
-    *("nditer", "nested_iters", "from_dlpack"),
+    *("nditer", "nested_iters", "from_dlpack", "scipy."),
 )
 
 # A call with only these arguments can be made twice, and nobody can tell.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -15,9 +15,17 @@ from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.wrappers import NO_IMPLEMENTATION
 from duarray._recording import operands, ufunc_calls
 from duarray.backend import DeclinedError
-from duarray.backend._ops import ROWS
+from duarray.backend._ops import ROWS, Op
 
 _FAMILIAR = NUMBERS | {duarray, numpy.ndarray}
+_CONDITIONS: dict[numpy.ufunc, Callable[[], bool]] = {}
+
+
+def add_rows(ops: Sequence[Op], condition: Callable[[], bool]) -> None:
+    """For another library's ufuncs, which fuse whenever the condition holds."""
+    for op in ops:
+        assert op.ufunc is not None
+        ROWS[op.ufunc], _CONDITIONS[op.ufunc] = (op,), condition
 
 
 def is_foreign(value: Any) -> bool:
@@ -31,7 +39,7 @@ def call_ufunc(real: numpy.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any]
     """`real(*args, **kwargs)` by the general path."""
     if not _FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, args)):
         return real(*args, **kwargs)
-    if real not in ROWS:
+    if real not in ROWS or (real in _CONDITIONS and not _CONDITIONS[real]()):
         return registry.dispatch(real, real.__name__, args, kwargs)
     if duarray not in map(type, args) and not find_arrays((*args, *kwargs.values()), []):
         return run_on_host(real, real.__name__, args, kwargs)

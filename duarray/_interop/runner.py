@@ -21,7 +21,7 @@ from duarray import _installed, _namespace  # noqa: F401 - it completes the arra
 from duarray._profiler.profile import profile
 
 _MAIN = ("__main__", "__mp_main__")
-_NEVER_REDIRECTED = ("numpy", "duarray", "duarray_numpy", "duarray_cupy", "duarray_dask")
+_NEVER_REDIRECTED = ("numpy", "scipy", "duarray", "duarray_numpy", "duarray_cupy", "duarray_dask")
 
 
 class Program(NamedTuple):
@@ -29,6 +29,7 @@ class Program(NamedTuple):
 
     folder: Path
     package: str | None
+    libraries: tuple[str, ...]  # whose imports are redirected
 
     def owns(self, names: dict[str, Any]) -> bool:
         name, file = str(names.get("__name__")), names.get("__file__")
@@ -64,13 +65,16 @@ def redirect_imports(program: Program) -> None:
         try:
             # Always the real one first: C code imports through here, then looks in `sys.modules`.
             module = original(name, globals, locals, fromlist, level)
-            if level or name.partition(".")[0] != "numpy":
+            if level or name.partition(".")[0] not in program.libraries:
                 return module
             if not program.owns(globals or sys._getframe(1).f_globals):
                 return module
-            if "._" in name:
-                return module if fromlist else sys.modules["duarray"]
-            return original(f"duarray{name[5:]}", globals, locals, fromlist, level)
+            ours = f"duarray.{name}".replace("duarray.numpy", "duarray", 1)
+            top = "duarray.scipy" if name.startswith("scipy") else "duarray"
+            if "._" in name and fromlist:
+                return module
+            mirror = original(top if "._" in name else ours, globals, locals, fromlist, level)
+            return mirror if fromlist else sys.modules[top]
         except BaseException as error:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
@@ -109,16 +113,16 @@ def profile_until_exit() -> None:
             print(counts, file=sys.stderr)
 
 
-def run_module(name: str, arguments: list[str]) -> None:
+def run_module(name: str, arguments: list[str], libraries: tuple[str, ...]) -> None:
     sys.argv[:] = ["-m", *arguments]
-    _new_main(Program(Path.cwd(), name.partition(".")[0]))
+    _new_main(Program(Path.cwd(), name.partition(".")[0], libraries))
     if hasattr(runpy, "_run_module_as_main"):  # what `python -m` calls, with the same errors
         _run(runpy._run_module_as_main, name)
     else:
         _run(runpy.run_module, name, None, "__main__", True)
 
 
-def run_script(script: str, arguments: list[str]) -> None:
+def run_script(script: str, arguments: list[str], libraries: tuple[str, ...]) -> None:
     """`script` is a file, or a folder or zip archive with a `__main__.py`."""
     sys.argv[:] = [script, *arguments]
     path = os.path.join(os.getcwd(), script)
@@ -128,7 +132,7 @@ def run_script(script: str, arguments: list[str]) -> None:
         del sys.path[0]  # the working folder, which `-m duarray` put there
     if is_archive or not sys.flags.safe_path:
         sys.path.insert(0, str(folder))
-    names = _new_main(Program(folder.resolve(), None))
+    names = _new_main(Program(folder.resolve(), None, libraries))
     if is_archive:
         if hasattr(runpy, "_run_module_as_main"):
             _run(runpy._run_module_as_main, "__main__", False)

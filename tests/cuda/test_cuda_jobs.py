@@ -53,6 +53,11 @@ JOBS = [
     ],
     *[Job("spectra", "make_hermitian", (f"complex<{kind}>",)) for kind in ("float", "double")],
     *[Job("pcg64", "unit_draws", (kind,)) for kind in ("float", "double")],
+    *[
+        Job("sparse", name, (kind, *indices))
+        for name, indices in (("csr_product", ("int", "long long")), ("substitute_bands", ()))
+        for kind in ("float", "complex<double>")
+    ],
     TWISTER,
     *[
         Job("draws", "draw_stretches", (stream.__name__, law), 64)

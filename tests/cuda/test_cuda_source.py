@@ -92,3 +92,12 @@ def test_random_programs_kernels_compile(sources, part):
     for seed in range(10):
         programs.check_program(*programs.generate(random.Random(f"{part} {seed}")))
     compile_all(sources)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_scipys_special_functions_compile(sources, dtype):
+    rows = pytest.importorskip("duarray._scipy.special").OPS
+    x = duarray.linspace(0, 1, 99, dtype=dtype)
+    sum(op.ufunc(*[x] * op.ufunc.nin) for op in rows).tolist()
+    assert any("normcdfinv" in source for source in sources)
+    compile_all(sources)

@@ -39,6 +39,7 @@ inline unsigned atomicInc(unsigned* counter, unsigned limit) {
 template <class T> T __ldg(const T* from) { return *from; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+template <class T, class U> T atomicAdd(T* at, U more) { return __atomic_fetch_add(at, more, __ATOMIC_RELAXED); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 
@@ -56,6 +57,7 @@ UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(
 UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(erf) UNARY(erfc) UNARY(tgamma) UNARY(lgamma)
 BINARY(fmod) BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(copysign) BINARY(nextafter)
 BINARY(fmin) BINARY(fmax)
 OVERLOAD(fma, (T x, T y, T z), (x, y, z))

@@ -1,29 +1,16 @@
 """The CUDA source for random draws follows NumPy's streams, when a host compiler builds it."""
 
-import types
-
 import numpy
 import pytest
 from numpy.random import MT19937, PCG64, SFC64, Generator, RandomState
 
+from cuda_on_host.arrays import arrays_on_gpu
 from cuda_on_host.backend import EmulatedGpu, why_unavailable
 from duarray.backend import DeclinedError
 from oracle import assert_same_values
 
 pytest.importorskip("cupy", reason="needs CuPy, which `make test` installs on Linux")
 from duarray_cupy._routines import random, ziggurats
-
-
-class OnGpu(numpy.ndarray):
-    """What the routines use of CuPy's arrays."""
-
-    data = property(lambda self: types.SimpleNamespace(ptr=self.ctypes.data))
-
-    def get(self):
-        return numpy.array(self)
-
-    def set(self, values):
-        self[...] = values
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +22,7 @@ def emulated_gpu(tmp_path_factory):
 
 @pytest.fixture
 def gpu(emulated_gpu, monkeypatch):
-    arrays = types.SimpleNamespace(
-        empty=lambda shape, dtype: numpy.full(shape, 77, dtype).view(OnGpu),
-        asarray=lambda values: values.view(OnGpu),
-    )
-    monkeypatch.setattr(random, "cupy", arrays)
+    monkeypatch.setattr(random, "cupy", arrays_on_gpu)
     return emulated_gpu
 
 

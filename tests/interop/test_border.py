@@ -76,7 +76,8 @@ def test_a_library_whose_internals_have_moved_is_left_alone(tmp_path):
 def test_a_backend_may_be_imported_between_a_library_and_duarray():
     code = """
         import dask, cv2, duarray_numpy, duarray as np
-        print(cv2.flip(np.eye(2), 0)[0])
+        x = np.eye(2)
+        print(cv2.flip(x, 0)[0])
     """
     assert run_python(code, DUARRAY_BACKEND="sim").stdout == "[0. 1.]\n"
 

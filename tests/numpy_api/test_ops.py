@@ -81,7 +81,7 @@ def test_every_ufunc_promotes_or_refuses_as_numpy_does(device, dtype):
         return [each.dtype.char for each in (results if ufunc.nout > 1 else [results])]
 
     with may_raise(TypeError, at_most=0.6 if dtype.kind == "c" else 0.3) as errors:
-        for ufunc in ROWS.keys() - {numpy.power}:  # which runs a kernel to check its exponents
+        for ufunc in {op.ufunc for op in OPS} - {numpy.power}:  # a kernel checks its exponents
             for other in [*DTYPES, True, 2, 2.0, 2j] if ufunc.nin > 1 else [None]:
                 check(functools.partial(result_dtypes, ufunc=ufunc, other=other), raises=errors)
 

@@ -100,7 +100,7 @@ def grid(dtype):
 def _calls(operands):
     """Each ufunc with the operands of each loop that starts with their dtype."""
     first, rng, others = operands[0], numpy.random.default_rng(0), {}
-    for ufunc in ROWS:
+    for ufunc in dict.fromkeys(op.ufunc for op in OPS if op.ufunc):
         for loop in loops_of(ufunc):
             if loop[0] != first.dtype:
                 continue

@@ -13,6 +13,7 @@ from duarray_cupy._gpu import Gpu
 from duarray_cupy._routines import (
     convolution,  # noqa: F401
     counting,  # noqa: F401 - each registers its routines
+    cupyx_scipy,  # noqa: F401
     fft,  # noqa: F401
     linalg,  # noqa: F401
     matmul,  # noqa: F401
@@ -21,6 +22,7 @@ from duarray_cupy._routines import (
     scans,  # noqa: F401
     scatter,  # noqa: F401
     sorting,  # noqa: F401
+    sparse,  # noqa: F401
     user_kernels,
 )
 from duarray_cupy._routines.table import ROUTINES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import numpy
 from duarray.backend import DeviceArray, DeviceInfo, Kernel, Launch, Queue, Services
 from duarray_numpy._backend import Bytes, NumpyBackend
 from duarray_numpy._sim.queues import SimDevice, SimQueue
-from duarray_numpy._sim.routines import ROUTINES
+from duarray_numpy._sim.routines import routine_for
 
 POISON = 0xA5
 CAPACITY = 16 << 30  # DUARRAY_MEMORY_LIMIT sets a smaller one
@@ -104,7 +103,7 @@ class SimBackend(NumpyBackend):
 
     def call(self, device: int, name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         self._devices[device].selected.run()
-        function: Any = ROUTINES.get(name) or functools.reduce(getattr, name.split("."), numpy)
+        function = routine_for(name)
         keywords = {key: _as_numpy(value) for key, value in options.items()}
         result = function(*map(_as_numpy, args), **keywords)
         return tuple(map(_as_result, result)) if isinstance(result, tuple) else _as_result(result)

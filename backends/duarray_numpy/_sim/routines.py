@@ -1,7 +1,9 @@
-"""The simulated device's routines that NumPy has no name for. Any other name is NumPy's own."""
+"""The simulated device's routines that have no name in NumPy or SciPy, and the way to the rest."""
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -33,3 +35,20 @@ ROUTINES |= {
     "sort_keys": numpy.sort,
     "sum_weights": numpy.bincount,
 }
+
+
+def _csr_product(values: Any, columns: Any, starts: Any, dense: Any) -> Any:
+    rows = importlib.import_module("scipy.sparse").csr_array
+    return rows((values, columns, starts), (len(starts) - 1, len(dense))) @ dense
+
+
+ROUTINES["scipy.sparse.csr_product"] = _csr_product
+
+
+def routine_for(name: str) -> Any:
+    if name in ROUTINES:
+        return ROUTINES[name]
+    if name.startswith("scipy."):
+        module, _, function = name.rpartition(".")
+        return getattr(importlib.import_module(module), function)
+    return functools.reduce(getattr, name.split("."), numpy)

@@ -1,0 +1,186 @@
+"""`ndimage`'s filters, morphology and labels. Each is one routine of a device's library."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from scipy import ndimage
+
+from duarray._array.array import duarray
+from duarray._dispatch import device_library
+from duarray._dispatch.registry import OnHost
+from duarray._scipy.table import (
+    array_of,
+    exact_bound,
+    implements,
+    on_host,
+    require,
+    require_finite,
+)
+
+Options = dict[str, Any]
+Check = Callable[[Any, Options], None]
+
+MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+MAX_RANKED = 1024  # values, which one thread holds
+LEAST_WEIGHT = 1e-6  # SciPy takes a weight under 2e-16 for zero, however small the others are
+_SHAPES = ("weights", "footprint", "structure")
+_NOT_PASSED_ON = ("output", "axes", "mask")
+
+
+def _has_plain_mode(x: Any, options: Options) -> None:
+    mode, outside = options.get("mode", "reflect"), options.get("cval", 0)
+    require(type(mode) is str and mode in MODES, "its mode is unusual")
+    with numpy.errstate(all="ignore"):
+        fits = math.isfinite(outside) and numpy.array(outside).astype(x.dtype).item() == outside
+    require(fits, "its dtype cannot hold `cval`")
+    for shape in [options[name].shape for name in _SHAPES if name in options]:
+        fits = len(shape) == 1 or all(m <= n for m, n in zip(shape, x.shape, strict=True))
+        require(fits and all(shape), "the filter is empty, or larger than the array")
+
+
+def _weighted(x: Any, options: Options) -> None:
+    _has_plain_mode(x, options)
+    weights = options["weights"]
+    is_usual = weights.dtype.kind in "biuf" and LEAST_WEIGHT < abs(weights * 1.0).max() < math.inf
+    require(is_usual, "its weights are complex, tiny or not finite")
+    options["weights"] = weights.astype(float)
+    if x.dtype.char in "fd":
+        return require_finite(x)
+    # A sum in another order could be cut to another integer.
+    is_exact = x.dtype.kind in "iu" and not options.get("cval") and (weights % 1 == 0).all()
+    require(is_exact and (x.dtype.kind == "i" or weights.min() >= 0), "its sums would be cut")
+    require(exact_bound(x, weights) <= min(numpy.iinfo(x.dtype).max, 2**53), "a sum may overflow")
+    return None
+
+
+def _separable(x: Any, options: Options) -> None:
+    _has_plain_mode(x, options)
+    require(x.dtype.char in "fd", "its sums would be cut to integers, or are complex")
+    require(not options.get("cval"), "its passes would meet `cval` in another order")
+    require_finite(x)
+
+
+def _gaussian(x: Any, options: Options) -> None:
+    """CuPy's passes over an axis with a radius of 0 differ, and so do its defaults."""
+    require(options.keys() <= {"sigma", "order", "mode", "cval", "truncate", "axis"}, "`radius`")
+    reach = options.get("truncate", 4.0) * numpy.asarray(options["sigma"], float)
+    is_derivative = "order" not in options or numpy.any(options["order"])
+    require(((reach >= 0.5) | ((reach == 0) & ~is_derivative)).all(), "a `sigma` is very small")
+    _separable(x, options)
+
+
+def _smoothing(x: Any, options: Options) -> None:
+    options.setdefault("order", 0)
+    _gaussian(x, options)
+
+
+def _extreme(x: Any, options: Options) -> None:
+    _has_plain_mode(x, options)
+    require("structure" not in options, "its structure is not flat")
+    require(x.dtype.char in "?bBhHiIfd", "a float64 cannot hold its values")
+    if "footprint" in options:
+        options["footprint"] = options["footprint"].astype(bool)
+    require_finite(x)
+
+
+def _ranked(x: Any, options: Options) -> None:
+    if "footprint" not in options:
+        options["footprint"] = numpy.ones(numpy.broadcast_to(options.pop("size"), x.ndim), bool)
+    require(0 < numpy.count_nonzero(options["footprint"]) <= MAX_RANKED, "its footprint is large")
+    require(options["footprint"].size <= x.size, "the filter is larger than the array")
+    require(x.ndim > 1 or options["footprint"].all(), "its footprint has gaps")
+    _extreme(x, options)
+
+
+def _binary(x: Any, options: Options) -> None:
+    _has_plain_mode(x, options)
+    require(x.dtype.kind in "biuf", "it is complex")
+    require(not numpy.any(options.get("origin", 0)), "it has an `origin`")
+    require(options.get("border_value", 0) in (0, 1), "its `border_value` is not 0 or 1")
+    if "structure" in options:
+        structure = options["structure"] = options["structure"].astype(bool)
+        # Without its centre, a structure that is applied until nothing changes may never stop.
+        require(structure[tuple([n // 2 for n in structure.shape])], "its structure has no centre")
+
+
+def _filling(x: Any, options: Options) -> None:
+    require("structure" not in options, "it has a structure")
+    _binary(x, options)
+
+
+def _labelling(x: Any, options: Options) -> None:
+    require(x.dtype.char != "e" and x.dtype.kind != "c" and x.size < 2**30, "its input is unusual")
+    if "structure" in options:
+        options["structure"] = options["structure"].astype(bool)
+
+
+def _neighbours(x: Any, options: Options) -> int:
+    """Roughly how many values the host reads for each one that it writes."""
+    for name in _SHAPES:
+        if name in options:
+            return int(numpy.size(options[name]))
+    if "sigma" in options:
+        return int(8 * numpy.mean(on_host(options["sigma"])) + 1) * x.ndim  # type: ignore[no-any-return]
+    return 3 * x.ndim  # type: ignore[no-any-return]
+
+
+def _is_accepted(function: Callable[..., Any], x: Any, options: Options) -> bool:
+    """SciPy checks the arguments, on a small array."""
+    with warnings.catch_warnings(action="error"):
+        try:
+            function(numpy.zeros((2,) * x.ndim, x.dtype), **options)
+        except Exception:
+            return False
+    return True
+
+
+def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) -> Any:
+    function, path = getattr(ndimage, name), f"scipy.ndimage.{name}"
+    try:
+        given = _signature(function).bind(*args, **kwargs).arguments
+    except TypeError:
+        raise OnHost from None
+    given |= given.pop("kwargs", {})
+    x = array_of(given.pop("input"))
+    options = {key: value for key, value in given.items() if value is not None}
+    try:
+        work = x.size * (cost + _neighbours(x, options))
+    except (TypeError, ValueError, OverflowError):
+        raise OnHost from None
+    device_library.settle(path, [x], work)
+    for key in _NOT_PASSED_ON:
+        require(key not in options, f"it was given `{key}`")
+    for key, value in options.items():
+        if key in _SHAPES or isinstance(value, (duarray, numpy.ndarray, numpy.generic)):
+            options[key] = on_host(value) if key in _SHAPES else value.tolist()
+    if not _is_accepted(function, x, options):
+        raise OnHost
+    check(x, options)
+    result = device_library.call(path, [x], work, **options)
+    return (result[0], int(result[1])) if name == "label" else result
+
+
+_signature = functools.cache(inspect.signature)
+
+# The host's cost for each element, besides reading the neighbours, in cheap operations.
+for _check, _cost, _names in (
+    (_weighted, 4, "convolve convolve1d correlate correlate1d"),
+    (_separable, 12, "laplace prewitt sobel uniform_filter uniform_filter1d"),
+    (_smoothing, 8, "gaussian_filter gaussian_filter1d"),
+    (_gaussian, 40, "gaussian_gradient_magnitude gaussian_laplace"),
+    (_extreme, 24, "maximum_filter maximum_filter1d minimum_filter minimum_filter1d"),
+    (_extreme, 24, "grey_closing grey_dilation grey_erosion grey_opening"),
+    (_ranked, 150, "median_filter percentile_filter rank_filter"),
+    (_binary, 12, "binary_closing binary_dilation binary_erosion binary_opening"),
+    (_filling, 40, "binary_fill_holes"),
+    (_labelling, 8, "label"),
+):
+    for _name in _names.split():
+        implements(f"ndimage.{_name}")(functools.partial(_filter, _name, _check, _cost))
