@@ -4,21 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 
+_SIGACTION_BYTES = 512  # more than any system's structure, which is only saved and put back
+
 
 @contextlib.contextmanager
 def ignored() -> Iterator[None]:
-    """Drop SIGINT meanwhile. Unlike `signal.signal`, this works on any thread."""
+    """Drop SIGINT meanwhile, on any thread. Then put back its whole action, whoever set that."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
     set_handler = prototype(("PyOS_setsig", ctypes.pythonapi))
-    before = set_handler(signal.SIGINT, int(signal.SIG_IGN))
+    with _actions_kept():
+        before = set_handler(signal.SIGINT, int(signal.SIG_IGN))
+        try:
+            yield
+        finally:
+            if os.name != "posix":
+                set_handler(signal.SIGINT, before)
+
+
+@contextlib.contextmanager
+def _actions_kept() -> Iterator[None]:
+    """For the signals that NVRTC takes over. Setting a handler again would lose its flags."""
+    if os.name != "posix":
+        yield
+        return
+    sigaction = ctypes.PyDLL(None).sigaction
+    numbers = signal.SIGINT.value, signal.SIGTERM.value
+    actions = {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in numbers}
+    for number, action in actions.items():
+        sigaction(number, None, action)
     try:
         yield
     finally:
-        set_handler(signal.SIGINT, before)
+        for number, action in actions.items():
+            sigaction(number, action, None)
 
 
 def held_during(work: Callable[[], None]) -> None:
@@ -49,13 +72,12 @@ def held_during(work: Callable[[], None]) -> None:
         except RuntimeError:  # the interpreter is exiting
             return work()
         arrived = signal.sigtimedwait([signal.SIGINT], 0) is not None
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        ignoring.set()
-        while not outcome:
-            heard = signal.sigtimedwait(awaited, 1)
-            arrived |= heard is not None and heard.si_signo == signal.SIGINT
+        with ignored():
+            ignoring.set()
+            while not outcome:
+                heard = signal.sigtimedwait(awaited, 1)
+                arrived |= heard is not None and heard.si_signo == signal.SIGINT
     finally:
-        signal.signal(signal.SIGINT, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     if arrived:
         signal.raise_signal(signal.SIGINT)

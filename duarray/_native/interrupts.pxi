@@ -2,6 +2,31 @@
 # its bookkeeping. Either could raise between the two, or enter the engine again, and an update
 # would then run twice.
 
+cdef extern from *:
+    """
+    #include <signal.h>
+    #ifdef _WIN32
+    typedef PyOS_sighandler_t Disposition;
+    #define read_disposition(number, into) (*(into) = PyOS_getsig(number))
+    #define write_disposition(number, from) PyOS_setsig(number, *(from))
+    #define is_same_disposition(a, b) (*(a) == *(b))
+    #else
+    typedef struct sigaction Disposition;
+    #define read_disposition(number, into) sigaction(number, NULL, into)
+    #define write_disposition(number, from) sigaction(number, from, NULL)
+    static int is_same_disposition(Disposition *a, Disposition *b) {
+        size_t used = Py_MIN(sizeof(sigset_t), 8); /* the rest of a mask is undefined */
+        return a->sa_handler == b->sa_handler && a->sa_flags == b->sa_flags
+            && !memcmp(&a->sa_mask, &b->sa_mask, used);
+    }
+    #endif
+    """
+    ctypedef struct Disposition:  # what the system does at a signal
+        pass
+    void read_disposition(int number, Disposition* into)
+    void write_disposition(int number, Disposition* disposition)
+    bint is_same_disposition(Disposition* first, Disposition* second)
+
 cdef enum:
     LONG_WORK = 1 << 22  # cheap operations, between which Ctrl-C is looked for
     UNLOCKED_WORK = 1 << 16  # more lets other threads run
@@ -15,11 +40,27 @@ cdef tuple SIGNALS = tuple([
     for name in "SIGINT SIGTERM SIGALRM SIGHUP SIGUSR1 SIGUSR2 SIGVTALRM SIGPROF".split()
     if hasattr(_signal, name)
 ])
-cdef object get_handler = _signal.getsignal, set_handler = _signal.signal
+cdef object get_handler = _signal.getsignal, install_handler = _signal.signal
 cdef dict arrived = {}  # each signal's frame
 cdef dict handlers = {}  # that are being held back
 cdef object note_signal = arrived.__setitem__
 cdef unsigned long main_thread = threading.main_thread().ident
+cdef Disposition pythons_own  # what `signal` sets
+cdef bint knows_pythons_own = False
+
+
+cdef int set_handler(number, handler) except -1:
+    """Change Python's handler alone. `signal` also drops one that C put ahead, and its flags."""
+    global knows_pythons_own
+    cdef Disposition before
+    cdef int which = number
+    read_disposition(which, &before)
+    install_handler(number, handler)
+    if not (knows_pythons_own and is_same_disposition(&before, &pythons_own)):
+        read_disposition(which, &pythons_own)
+        knows_pythons_own = True
+        write_disposition(which, &before)
+    return 0
 
 
 class AbandonedError(Exception):
@@ -47,6 +88,10 @@ cdef int begin_hold(Hold* hold) except -1:
     if open_hold == NULL:
         open_hold, hold.thread = hold, PyThread_get_thread_ident()
     return 0
+
+
+cdef inline bint is_flushing() noexcept:
+    return open_hold != NULL and open_hold.thread == <unsigned long>PyThread_get_thread_ident()
 
 
 cdef bint hold_signals() except -1:

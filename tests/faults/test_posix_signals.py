@@ -187,3 +187,56 @@ def test_ctrl_c_during_another_threads_first_compile_does_not_end_the_process(tm
         """,
         CUPY_CACHE_DIR=str(tmp_path),
     )
+
+
+WITH_HANDLERS_FROM_C = """
+    import ctypes, faulthandler, signal, threading
+
+    def actions():
+        # The handler, the first word of the mask, and the flags. The rest is padding.
+        found = []
+        for number in range(1, 32):
+            action = ctypes.create_string_buffer(512)
+            ctypes.CDLL(None).sigaction(number, None, action)
+            found.append(action.raw[:16] + action.raw[136:139])
+        return found
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, lambda *args: None)
+    faulthandler.register(signal.SIGINT, chain=True)
+    faulthandler.register(signal.SIGTERM, chain=True)
+    signal.siginterrupt(signal.SIGALRM, False)
+    before = actions()
+"""
+
+
+def test_a_flush_leaves_handlers_from_c_and_their_flags(place):
+    code = """
+    import duarray as np
+    from duarray._tape import planning
+
+    plan, seen = planning.plan_for, []
+    planning.plan_for = lambda *args: seen.append(actions()) or plan(*args)
+    assert (np.arange(1000) * 2 + 1).sum() == 1000**2
+    assert seen and all(each == before for each in [*seen, actions()])
+    """
+    run_python(WITH_HANDLERS_FROM_C + code, DUARRAY_DEVICE=place, DUARRAY_MIN_SIZE="0")
+
+
+def test_a_compile_leaves_handlers_from_c_and_their_flags(tmp_path):
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC, which `make test` installs on Linux")
+    code = """
+    from duarray._memory.devices import services
+    from duarray_cupy import _compiler
+
+    def build(name):
+        _compiler.build(f'extern "C" __global__ void {name}() {{}}', 90, services())
+
+    build("on_main")
+    assert actions() == before
+    other = threading.Thread(target=build, args=("on_another",))
+    other.start()
+    other.join()
+    assert actions() == before
+    """
+    run_python(WITH_HANDLERS_FROM_C + code, CUPY_CACHE_DIR=str(tmp_path))
