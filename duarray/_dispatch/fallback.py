@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -39,14 +40,12 @@ KEEPERS = (
     *("nditer", "nested_iters", "from_dlpack"),
 )
 
-# A call with only these arguments can be made twice, and nobody can tell.
-_INERT = (
-    *(numpy.ndarray, numpy.generic, numpy.dtype, int, float, complex, str, bytes, type, slice),
-    *(range, type(None), type(...), os.PathLike),
-)
+# A call with only these arguments runs none of the user's code, so it can be made twice.
+_INERT = frozenset([bool, int, float, complex, str, bytes, slice, range, type(None), type(...)])
 # These never write to an array, other than their `out`.
 _READERS = ("save", "random.")
-NOT_AN_ARRAY = "__array__ method not producing an array"
+_FROM_PYTHON = " (vectorized)"  # in the name of a ufunc that calls the user's function
+_NOT_AN_ARRAY = "__array__ method not producing an array"
 
 
 class FallbackError(RuntimeError):
@@ -133,8 +132,9 @@ def _only_read(
     busy = {id(array) for array in arrays if array._writeable and not _is_at_rest(array)}
     if not busy:
         return busy
-    is_repeatable = name.startswith(_READERS) or _is_inert((*args, *kwargs.values()))
-    if not is_repeatable or name.startswith(KEEPERS):
+    is_repeatable = name.startswith(_READERS) or all(map(_is_inert, (*args, *kwargs.values())))
+    calls_back = _FROM_PYTHON in name or numpy.geterrcall() is not None
+    if not is_repeatable or calls_back or name.startswith(KEEPERS):
         return set()
     # Some versions of `accumulate` ignore the flag on `out`, which is never earlier than fourth.
     targets = [kwargs.get("out"), *args[3:]]
@@ -143,11 +143,21 @@ def _only_read(
     return busy - set(map(id, find_arrays(targets, [])))
 
 
-def _is_inert(values: Sequence[Any]) -> bool:
-    kinds = set(map(type, values))
-    if not all(k is duarray or k in SEQUENCES or issubclass(k, _INERT) for k in kinds):
-        return False
-    return kinds.isdisjoint(SEQUENCES) or all(_is_inert(v) for v in values if type(v) in SEQUENCES)
+def _is_inert(value: Any) -> bool:
+    kind = type(value)
+    if kind in _INERT or kind in NUMBERS:
+        return True
+    if kind in SEQUENCES:
+        return NUMBERS.issuperset(map(type, value)) or all(map(_is_inert, value))
+    if kind is type:  # as a dtype; any other class may be a callback
+        return value in _INERT or _is_numpys(value)
+    if kind is duarray or (issubclass(kind, (numpy.ndarray, numpy.generic)) and _is_numpys(kind)):
+        return not value.dtype.hasobject  # an element's operators are callbacks
+    return issubclass(kind, (numpy.dtype, os.PathLike))
+
+
+def _is_numpys(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "numpy"
 
 
 def _is_at_rest(array: duarray) -> bool:
@@ -168,10 +178,18 @@ def _call(
     try:
         result = function(*args, **kwargs)
     except ValueError as error:
-        if NOT_AN_ARRAY not in str(error):
+        if not refuses_our_type(error):
             raise
         result = function(*map(_adapted, args), **{k: _adapted(v) for k, v in kwargs.items()})
     return core.wrapped(result, given, (*args, *kwargs.values()), device)
+
+
+def refuses_our_type(error: ValueError) -> bool:
+    """Whether an `__array__` gave NumPy one of ours. In a callback, that is the user's error."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return _NOT_AN_ARRAY in str(error) and all(
+        core.is_library(frame.f_code.co_filename) for frame, _ in frames
+    )
 
 
 class _ArrayLike:

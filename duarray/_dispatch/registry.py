@@ -13,7 +13,7 @@ import numpy
 from duarray._array.array import MIN_SIZE, NUMBERS, duarray
 from duarray._array.nests import find_arrays
 from duarray._dispatch import sizing
-from duarray._dispatch.fallback import NOT_AN_ARRAY, run_on_host
+from duarray._dispatch.fallback import refuses_our_type, run_on_host
 from duarray._dispatch.wrappers import NO_IMPLEMENTATION
 from duarray._native.core import Replayed
 from duarray.backend import DeclinedError
@@ -131,7 +131,7 @@ def attempt(
     except DeclinedError as declined:
         reason = str(declined)
     except ValueError as error:
-        if NOT_AN_ARRAY not in str(error):
+        if not refuses_our_type(error):
             raise
         reason = "an argument is of another type"
     except TypeError:

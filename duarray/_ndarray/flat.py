@@ -83,7 +83,12 @@ class Flat:
             array, index = basic
             # A value of any other length is repeated or cut short, not broadcast.
             fits = type(value) is duarray and type(key) is not int
-            if type(value) in NUMBERS or (fits and value.shape in ((), array[index].shape)):
+            if type(value) in NUMBERS:
+                cell = numpy.empty(1, array.dtype)  # `flat` has its own rules for a number's range
+                cell.flat[0 if type(key) is int else slice(None)] = value
+                array[index] = cell[0]
+                return
+            if fits and value.shape in ((), array[index].shape):
                 array[index] = value
                 return
         run_on_host(_set, "flatiter.__setitem__", (self.base, key, value), {}, _REASON)

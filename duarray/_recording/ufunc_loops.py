@@ -105,6 +105,9 @@ def _choose_power(base: Any, exponent: Any, loop: Loop, mask: Any) -> Choice:
         if mask is not None:
             exponent, is_array = mask * exponent, True  # what is left out may be negative
         if (exponent < 0).any() if is_array else exponent.real <= -1:
+            for number, dtype in zip((base, exponent), loop, strict=False):
+                if type(number) is int:
+                    numpy.array(number, dtype)  # one that does not fit is refused first
             raise ValueError("Integers to negative integer powers are not allowed.")
     elif loop[0].kind == "f" and not is_array and (simpler := _exact_powers(loop[0]).get(exponent)):
         return Choice(ROWS[simpler], [base], (loop[0], loop[2]))

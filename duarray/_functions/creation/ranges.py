@@ -24,20 +24,24 @@ _DEFAULT_COUNT = 50
 
 
 @implements("arange", when=lambda args, kwargs: bool(args) or "stop" in kwargs)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
-    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    start, stop = (0, start) if stop is None else (start, stop)
     ends = start, stop, 1 if step is None else step
     if not _REAL_NUMBERS.issuperset(map(type, ends)) or not ends[2]:
         raise OnHost
     start, stop, step = ends
-    length, device = float((stop - start) / step), current_device.get()
+    try:
+        length, following = float((stop - start) / step), start + step
+    except OverflowError:
+        raise OnHost from None  # NumPy has another error for it
+    device = current_device.get()
     if not 1 < length < math.inf or not is_large(math.ceil(length), device):
         raise OnHost
     if dtype is None:
         dtype = numpy.result_type(INDEX, *[numpy.asarray(end).dtype for end in ends])
     if not is_numeric(dtype := numpy.dtype(dtype)) or dtype.kind == "b":
         raise OnHost
-    head = [end.item() if isinstance(end, numpy.generic) else end for end in (start, start + step)]
+    head = [end.item() if isinstance(end, numpy.generic) else end for end in (start, following)]
     first, second = numpy.array(head, dtype).real
     return _continued(first, second, math.ceil(length), device).astype(dtype, copy=False)
 
@@ -85,7 +89,8 @@ def linspace(
     shape = operands.broadcast_shapes(*map(operands.shape_of, ends))
     exact, buffers = _inexact_dtype(ends), operands.buffers_of(ends)
     dtype = exact if dtype is None else numpy.dtype(dtype)
-    if count < 1 or not is_numeric(dtype):
+    is_huge = any(type(end) is int and not -(2**63) <= end < 2**64 for end in ends)
+    if count < 1 or is_huge or not is_numeric(dtype):  # NumPy takes a huge end as an object
         raise OnHost
     device = operands.common_device(buffers) if buffers else current_device.get()
     start, stop = ends

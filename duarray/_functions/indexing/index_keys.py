@@ -65,7 +65,7 @@ def _item(item: Any) -> Any:
     if item is None or item is ... or type(item) in (slice, int):
         return item
     if not isinstance(item, (numpy.ndarray, bool, numpy.bool_)) and hasattr(item, "__index__"):
-        with contextlib.suppress(TypeError):  # another library's array may be no single number
+        with contextlib.suppress(Exception):  # as NumPy does; it may be another library's array
             return operator.index(item)
     if type(item) not in (duarray, numpy.ndarray):
         is_array = isinstance(item, numpy.ndarray)
