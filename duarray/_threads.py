@@ -79,7 +79,8 @@ def has_company() -> bool:
 def run_together(work: Callable[[], None], count: int) -> None:
     """Call `work` on up to `count` threads, this one among them, and wait for all.
 
-    The calls must share their jobs through one queue: this thread may have to do them all.
+    The calls must share their jobs through one queue: this thread may have to do them all. Use a
+    `deque`. Without the interpreter lock, an iterator may give one item to two threads.
     """
     wanted = min(count, settings.threads) - 1
     _pool.grow(wanted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -88,8 +89,7 @@ class Transfers:
             _copy_now(into.ctypes.data, address, into.size, runtime.memcpyDeviceToHost, stream)
 
     def _in_blocks(self, host: Bytes, move: Callable[[_Block, int, Bytes], None]) -> None:
-        starts = range(0, host.size, BLOCK_BYTES)
-        waiting = iter(list(starts))
+        waiting = deque(range(0, host.size, BLOCK_BYTES))
 
         def work() -> None:
             runtime.setDevice(self._device)
@@ -98,9 +98,13 @@ class Transfers:
             except IndexError:
                 block = _Block()
             try:
-                for start in waiting:
+                while True:
+                    try:
+                        start = waiting.popleft()
+                    except IndexError:
+                        return
                     move(block, start, host[start : start + BLOCK_BYTES])
             finally:
                 self._blocks.append(block)
 
-        self._services.run_together(work, len(starts))
+        self._services.run_together(work, len(waiting))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import itertools
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,10 +36,15 @@ def _along(function: Any, a: NDArray[Any], n: int, axis: int, norm: Any) -> NDAr
     result = numpy.empty_like(a, blank.dtype, shape=shape)
     count = min(rows, PARTS_PER_THREAD * settings.threads)
     ends = itertools.pairwise([rows * part // count for part in range(count + 1)])
-    parts, context = iter([(*before, slice(*pair)) for pair in ends]), contextvars.copy_context()
+    parts, context = deque([(*before, slice(*pair)) for pair in ends]), contextvars.copy_context()
 
     def work() -> None:
-        for part in parts:  # other threads do not inherit `errstate`
+        while True:
+            try:
+                part = parts.popleft()
+            except IndexError:
+                return
+            # Other threads do not inherit `errstate`.
             context.copy().run(function, a[part], n, axis, norm, result[part])
 
     _threads.run_together(work, count)
