@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duarray._planner import coordinates, postpone
+from duarray._planner import coordinates, footprint, postpone
 from duarray._planner.dataflow import Dataflow, Node, is_blank
 from duarray._planner.estimates import Estimates
 from duarray._planner.schedule import Schedule
@@ -33,6 +33,10 @@ class Request(NamedTuple):
     wanted: tuple[int, ...]
     call_operands: tuple[int, ...]  # live, but probably only because they are a call's arguments
     accelerated: bool
+    spare_bytes: int  # the memory that a plan may need beyond NumPy's
+
+    def live_buffers(self) -> set[int]:
+        return {buffer for buffer, is_live in enumerate(self.live) if is_live}
 
 
 class Plan(NamedTuple):
@@ -45,7 +49,7 @@ def plan(signatures: Sequence[Signature], alias_pattern: Sequence[int], request:
     """`alias_pattern` numbers the buffers that the entries mention, in order."""
     cut = count = len(signatures)
     if request.reason in (Reason.FULL, Reason.EARLY):
-        cut = postpone.cut_point(signatures, alias_pattern, request.live)
+        cut = postpone.cut_point(signatures, alias_pattern, request.live_buffers())
     try:
         tasks, kept = _tasks(signatures, alias_pattern, request, cut)
         if request.reason is Reason.EARLY:
@@ -76,14 +80,32 @@ def _tasks(
     cut: int,
 ) -> tuple[list[Task], set[int]]:
     """The kernels for the entries before `cut`, and the entries that stay on the tape."""
-    live = {buffer for buffer, is_live in enumerate(request.live) if is_live}
+    live = request.live_buffers()
     if cut < len(signatures):
         layouts = [layout for s in signatures[:cut] for layout in (s.out, *s.work.operands)]
         live.update(alias_pattern[len(layouts) - layouts.count(None) :])
+    signatures, later = signatures[:cut], range(cut, len(signatures))
+    lives, parts = footprint.lives(signatures, alias_pattern, live), 1
+    while True:
+        fences = footprint.fences(lives, cut, parts) if parts > 1 else set()
+        tasks, kept = _fused(signatures, alias_pattern, request, live, fences)
+        if parts >= cut or not footprint.is_excessive(tasks, lives, cut, request.spare_bytes):
+            return tasks, kept.union(later)
+        parts = min(2 * parts, cut)
+
+
+def _fused(
+    signatures: Sequence[Signature],
+    alias_pattern: Sequence[int],
+    request: Request,
+    live: set[int],
+    fences: set[int],
+) -> tuple[list[Task], set[int]]:
+    """The kernels, none of which reaches across a fence, and the entries that are postponed."""
     budget = DEVICE_BUDGET if request.accelerated else HOST_BUDGET
     unmasked: set[int] = set()
     while True:
-        flow = Dataflow(signatures[:cut], alias_pattern, len(request.live), unmasked)
+        flow = Dataflow(signatures, alias_pattern, len(request.live), unmasked)
         estimates = Estimates(flow, budget)
         staying: dict[int, set[int]] = {}
         if request.reason is not Reason.EVERYTHING:
@@ -94,12 +116,12 @@ def _tasks(
         for buffer in live.difference(staying):
             for node in flow.visible.get(buffer, ()):
                 node.materialized = True
-        schedule = Schedule(flow.nodes, estimates, budget)
+        schedule = Schedule(flow.nodes, estimates, budget, fences)
         wasteful = _wasteful_masks(flow.nodes, schedule)
         if not wasteful:
             break
         unmasked |= wasteful
-    kept = set(range(cut, len(signatures)))
+    kept: set[int] = set()
     for buffer, entries in staying.items():
         if flow.visible[buffer][0] not in schedule.home:
             kept |= entries

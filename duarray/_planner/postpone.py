@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence, Set
 
-from duarray._native.core import example
+from duarray._planner import footprint
 from duarray._planner.dataflow import Dataflow, Node
 from duarray._planner.estimates import own_cost
 from duarray._signature import EMPTY, GATHER, PRODUCT, REDUCE, Signature
@@ -14,7 +14,7 @@ CHEAP_TO_REPEAT = 4
 
 
 def cut_point(
-    signatures: Sequence[Signature], alias_pattern: Sequence[int], live: Sequence[bool]
+    signatures: Sequence[Signature], alias_pattern: Sequence[int], live: Container[int]
 ) -> int:
     """Where to cut a full tape: where the fewest bytes cross, and the tape starts over.
 
@@ -22,24 +22,7 @@ def cut_point(
     the body and the same kernels serve every time. Any cut is right, so it needs no guards.
     """
     count = len(signatures)
-    first: dict[int, int] = {}
-    last: dict[int, int] = {}
-    sizes: dict[int, int] = {}
-    mentions = iter(alias_pattern)
-    for entry, signature in enumerate(signatures):
-        for place, layout in enumerate((signature.out, *signature.work.operands)):
-            if layout is not None:
-                buffer = next(mentions)
-                last[buffer], sizes[buffer] = entry, example(layout.capacity)
-                if not place and signature.fresh:
-                    first[buffer] = entry
-    change = [0] * (count + 2)
-    for buffer, size in sizes.items():
-        change[first.get(buffer, 0) + 1] += size
-        change[(count if live[buffer] else last[buffer]) + 1] -= size
-    crossing = [0] * (count + 1)
-    for point in range(1, count + 1):
-        crossing[point] = crossing[point - 1] + change[point]
+    crossing = footprint.crossing(footprint.lives(signatures, alias_pattern, live), count)
     candidates, forms = range(count // 2, count), [each.form for each in signatures]
     least = min(crossing[point] for point in candidates)
 

@@ -9,13 +9,15 @@ before all the others. A node is stored because
 - it is costly, and a broadcast or several readers would repeat it;
 - an earlier kernel has what it is made from, and would otherwise store all of that;
 - it is a reduction that does not match the reader's loops;
-- the reader is full, or would repeat it in too many branches.
+- the reader is full, or would repeat it in too many branches;
+- a fence lies between them, which keeps the plan's memory near NumPy's.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple, final
 
 from duarray._layout import Layout, Shape, overlap
@@ -78,7 +80,7 @@ class Group:
         self.argument_bytes = 0
         self.family = 0
         self.wants = 0  # a bit for each node that it reads
-        self.is_product = False
+        self.is_product = self.is_fenced = False
         self._serial: dict[tuple[int, int], int] = {}
 
     def new_axes(self, extents: Shape) -> tuple[int, ...]:
@@ -131,15 +133,25 @@ def _spread(out: Layout, axes: tuple[int, ...]) -> Coordinates:
 
 
 class Schedule:
-    def __init__(self, nodes: list[Node], estimates: Estimates, budget: int) -> None:
-        """`budget` is how many cheap operations cost as much as storing and loading a value."""
+    def __init__(
+        self, nodes: list[Node], estimates: Estimates, budget: int, fences: Iterable[int]
+    ) -> None:
+        """`budget` is how many cheap operations cost as much as storing and loading a value.
+
+        The entries before one of `fences` share no kernel with it, or with later ones.
+        """
         self.groups: list[Group] = []
         self.home: dict[Node, Group] = {}  # where each stored node is stored
         self._nodes, self._estimates, self._budget = nodes, estimates, budget
         self._uses: dict[Node, Uses] = defaultdict(dict)
         self._loaded_by: dict[Node, int] = {}  # the rank of the first kernel that loads it
         self._stores: dict[int, list[tuple[Group, Node, Coordinates]]] = defaultdict(list)
+        ahead = sorted(fences)
         for node in reversed(nodes):
+            while ahead and node.entry < ahead[-1]:
+                ahead.pop()
+                for group in self.groups:
+                    group.is_fenced = True
             uses = self._uses.pop(node, {})
             needed = node.materialized or node in self._loaded_by
             if is_blank(node):
@@ -201,7 +213,9 @@ class Schedule:
 
     def _fit(self, node: Node, group: Group, at: Coordinates, use: Use) -> Change | None:
         """How the group's loops can hold the node, if they can."""
-        if group.is_product or group.is_full() or group.device is not node.signature.device:
+        if group.is_product or group.is_fenced or group.is_full():
+            return None
+        if group.device is not node.signature.device:
             return None
         if group.streams != node.signature.streams or len(use.branches) > MAX_COPIES:
             return None

@@ -10,7 +10,7 @@ tape.longest_formula = (
     1024 if settings.fuse else 1
 )  # entries, while many of their values have names
 tape.first_limit = min(16, tape.max_entries)  # the first length at which a device may be started
-tape.max_retained_bytes = 256 << 20  # memory that only the tape keeps alive
+tape.max_retained_bytes = 256 << 20  # that only the tape keeps alive, or a plan adds to NumPy's
 tape.long_pass = 1 << 22  # elements that keep a device busy for as long as a flush takes
 tape.wake_cost = 1.5e8  # the work on the host after which a GPU's driver starts in the background
 tape.start_cost = 6e8  # and after which work may go there

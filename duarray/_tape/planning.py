@@ -23,8 +23,9 @@ def plan_for(batch: core.Batch, numbers: Sequence[int]) -> tuple[core.Plan, list
     """The plan, and its steps' numbers. The given numbers may be traced."""
     given = iter(numbers)
     signatures = [Signature(entry.form, given) for entry in batch.entries]
-    reason, *rest = batch.request
-    request = planner.Request(tuple(map(bool, batch.live)), planner.Reason(reason), *rest)
+    reason, wanted, operands, accelerated = batch.request
+    live, spare = tuple(map(bool, batch.live)), core.the_tape.max_retained_bytes
+    request = planner.Request(live, planner.Reason(reason), wanted, operands, accelerated, spare)
     tasks, kept, touched = planner.plan(signatures, batch.alias_pattern.tolist(), request)
     steps, outputs = [], list[int]()
     for task in tasks:

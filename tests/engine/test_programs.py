@@ -15,7 +15,7 @@ from conftest import MODES, running
 from duarray import _layout
 from duarray._intent import WRITE
 from duarray._native import core
-from duarray._planner import dataflow, schedule
+from duarray._planner import dataflow, footprint, schedule
 from duarray._tape import tape
 from fresh_plans import checking_every_hit
 from oracle import forget_plans
@@ -62,6 +62,16 @@ def test_random_programs_agree_with_numpy(way, part):
 
     with checking_every_hit():
         run()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_plan_may_be_fenced_anywhere(backend, monkeypatch):
+    for setting in programs.HOST_PATHS["planned"]:
+        monkeypatch.setattr(*setting)
+    coin = random.Random(0)
+    monkeypatch.setattr(footprint, "is_excessive", lambda *args: coin.random() < 0.6)
+    for seed in range(25):
+        programs.check_program(*programs.generate(random.Random(seed)))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

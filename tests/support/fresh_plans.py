@@ -62,7 +62,7 @@ def _finish(batch, kept, memory):
     """Run the entries that a plan leaves on the tape, each by itself."""
     numbers, mentions = iter(batch.numbers.tolist()), iter(batch.alias_pattern.tolist())
     request = planner.Request(
-        (True,) * len(batch.buffers), planner.Reason.EVERYTHING, (), (), False
+        (True,) * len(batch.buffers), planner.Reason.EVERYTHING, (), (), False, 0
     )
     for place, entry in enumerate(batch.entries):
         signature = Signature(entry.form, numbers)
