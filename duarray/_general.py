@@ -27,6 +27,7 @@ _HOMES = {
     "_functions.indexing.nonzero": "resident_positions",
     "_functions.random.draws": "draw",
     "_ndarray.attributes": "part_of_real set_attribute",
+    "_ndarray.flags": "may_become_writeable",
     "_ndarray.operators": "matmul_in_place operate operate_on_one",
     "_ndarray.printing": "summary",
     "_ndarray.protocols": "buffer_source",

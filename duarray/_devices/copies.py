@@ -15,7 +15,7 @@ from duarray._layout import Layout
 from duarray._memory import anchors, pinning, streams
 from duarray._memory.buffer import read_device, synced_with
 from duarray._memory.devices import Accelerator, Device
-from duarray._native.core import Buffer, Span, allocate
+from duarray._native.core import Buffer, Span, allocate, mind_memory
 from duarray._recording import elementwise
 from duarray._tape import tape
 
@@ -40,7 +40,7 @@ def copied(array: duarray, device: Device, *, non_blocking: bool = False) -> dua
         if place is None:
             return wrap(host_access.values(array).copy("K"), device)
         result = _uploaded(array, device, place, non_blocking=non_blocking)
-    tape.note_allocation(result.nbytes)
+    mind_memory()
     return result
 
 

@@ -10,6 +10,7 @@ from duarray._array.array import duarray
 from duarray._devices import copies, transfers
 from duarray._memory import devices, streams
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
+from duarray._native.core import Claim
 from duarray._tape import modes, placement, tape
 from duarray.backend import Marker, Queue
 
@@ -172,10 +173,10 @@ def prefetch(x: Any, device: Any = None, stream: Any = None) -> None:
         placement.forgive_losses()
         if x._is_numeric:
             tape.compute([x._buffer])
-            # An alias may change shared memory at any time, so each use uploads that.
-            if x._buffer.nbytes and (place is None or not x._buffer.is_shared()):
-                # It is a hint: an array too large for the device is simply used on the host.
-                with contextlib.suppress(MemoryError):
+            # It is a hint: an array too large for the device is simply used on the host.
+            with Claim([x._buffer]), contextlib.suppress(MemoryError):
+                # An alias may change shared memory at any time, so each use uploads that.
+                if x._buffer.nbytes and (place is None or not x._buffer.is_shared()):
                     copies.start_fetching(x._buffer, place)
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from duarray import _events, _threads
+from duarray import _events
 from duarray._array import host_access
 from duarray._array.array import current_device, duarray, wrap
 from duarray._devices import copies
@@ -17,6 +17,7 @@ from duarray._intent import HOST, READ, SyncState
 from duarray._layout import is_numeric
 from duarray._memory import devices, faults, pinning, streams
 from duarray._memory.devices import AUTO, CPU, Accelerator, Device
+from duarray._native.core import copy_on_host
 from duarray._tape import tape
 from duarray.backend import BackendUnavailableError
 
@@ -37,9 +38,6 @@ def chosen_place(name: str | int | None) -> Accelerator | None:
     with tape.lock, contextlib.suppress(BackendUnavailableError):
         return devices.offload_target(start=True) or devices.accelerators("cupy")[0]
     return None
-
-
-COPY_BLOCK_BYTES = 4 << 20
 
 
 def within(device: Device, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -131,24 +129,9 @@ def asnumpy(x: Any) -> NDArray[Any]:
         tape.compute([x._buffer])
         if x._buffer.state is SyncState.DEVICE:
             x = x.copy("K")  # packed on the device, so that the gaps stay there
-    return _copied_by_all_threads(host_access.values(x))
-
-
-def _copied_by_all_threads(real: NDArray[Any]) -> NDArray[Any]:
-    """Touching fresh pages is most of the cost of a large copy, and threads can share that."""
-    if real.nbytes < 2 * COPY_BLOCK_BYTES or not real.flags.forc or real.dtype.hasobject:
-        return real.copy("K")
-    copy = numpy.empty_like(real)
-    source, target = real.ravel("K"), copy.ravel("K")
-    step = max(COPY_BLOCK_BYTES // real.itemsize, 1)
-    starts = iter(list(range(0, real.size, step)))
-
-    def work() -> None:
-        for start in starts:
-            target[start : start + step] = source[start : start + step]
-
-    _threads.run_together(work, real.nbytes // COPY_BLOCK_BYTES)
-    return copy
+    real = host_access.values(x)
+    # Touching fresh pages is most of the cost of a large copy, and threads can share that.
+    return copy_on_host(real, numpy.empty_like(real)) if x._is_numeric else real.copy("K")
 
 
 def synchronize() -> None:

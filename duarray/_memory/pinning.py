@@ -8,19 +8,18 @@ from typing import Any, final
 import numpy
 from numpy.typing import NDArray
 
-from duarray import _events, _threads
+from duarray import _events
 from duarray._intent import DEVICE, HOST, OVERWRITE, READ, SYNCED, Intent
 from duarray._memory import streams
 from duarray._memory.buffer import AccessHook, after_last_write, set_hook, synced_with
 from duarray._memory.devices import Accelerator
-from duarray._native.core import Buffer, DeviceCopy, allocate
+from duarray._native.core import Buffer, DeviceCopy, allocate, copy_on_host
 from duarray.backend import Marker, Queue
 
 Bytes = NDArray[numpy.uint8]
 
 MAX_STAGED_BYTES = 64 << 20
 """Larger pageable sources pass through the backend's own blocks, and the caller waits for that."""
-_PIECE_BYTES = 4 << 20
 
 
 @final
@@ -136,12 +135,4 @@ def _staged(place: Accelerator, source: Bytes) -> Bytes | None:
         staged = place.backend.allocate_pinned(source.size)
     except MemoryError:
         return None
-    starts = range(0, source.size, _PIECE_BYTES)
-    waiting = iter(list(starts))
-
-    def copy_pieces() -> None:
-        for start in waiting:
-            staged[start : start + _PIECE_BYTES] = source[start : start + _PIECE_BYTES]
-
-    _threads.run_together(copy_pieces, len(starts))
-    return staged
+    return copy_on_host(source, staged)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -22,11 +23,19 @@ def is_exposed(buffer: Buffer) -> bool:
     return buffer.is_shared() or (buffer.hook is not None and buffer.hook.is_fixed(buffer))
 
 
+def open_to_writes(buffers: Iterable[Buffer]) -> list[Buffer]:
+    """Those that an alias may change. Ask before an upload: it may write and die meanwhile."""
+    return [
+        buffer
+        for buffer in buffers
+        if buffer.is_shared()
+        and (buffer.writing_leases or buffer.is_borrowed or buffer.is_addressed)
+    ]
+
+
 def distrust_device_copy(buffer: Buffer) -> None:
-    """Drop a shared buffer's device copy: a write through an alias would not reach it."""
-    if buffer.copy is None or not buffer.is_shared():
-        return
-    if not (buffer.writing_leases or buffer.is_borrowed or buffer.is_addressed):
+    """Drop the device copy of one that was open to writes, which would not have reached it."""
+    if buffer.copy is None:
         return
     buffer.evict()
     buffer.repeated_uploads += 1

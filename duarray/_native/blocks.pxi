@@ -12,6 +12,7 @@ cdef enum:
 cdef void* free_blocks[SIZE_CLASSES]  # each list is linked through its blocks' first bytes
 cdef list kept_lenders = []  # the latest last
 cdef npy_intp pooled_bytes = 0, kept_bytes = 0
+cdef npy_intp new_bytes = 0  # that buffers have gained, on any side, since `mind_memory` counted
 cdef object numpy_empty = numpy.empty, numpy_zeros = numpy.zeros, BYTE = numpy.dtype("u1")
 
 
@@ -48,18 +49,35 @@ cdef class Block:
         # NumPy asks the base whether an array may be made writeable.
         PyBuffer_FillInfo(view, self, self.data, 0, False, flags)
 
+    cdef inline bint is_writeable(self) noexcept:
+        return self.lender is None or real_flags(self.lender) & NPY_ARRAY_WRITEABLE != 0
+
     cpdef bint is_ours_alone(self) noexcept:
         """Whether nothing else can reach the lender's memory."""
         cdef PyObject* link = <PyObject*>self.lender
         if self.lender is None:
             return True
         if self.has_records:
-            return refcount(link) == 2
-        while refcount(link) == 1 and link.ob_type == &PyArray_Type:
-            if real_base(<object>link) == NULL:
-                return real_flags(<object>link) & NPY_ARRAY_OWNDATA != 0
-            link = real_base(<object>link)
+            return refcount(link) == 2 and not has_weak_references(link)
+        while refcount(link) == 1 and not has_weak_references(link):
+            if link.ob_type == &PyArray_Type:
+                if real_base(<object>link) == NULL:
+                    return real_flags(<object>link) & NPY_ARRAY_OWNDATA != 0
+                link = real_base(<object>link)
+            elif link.ob_type == <PyTypeObject*>memoryview:
+                link = exporter_if_only_view(link)
+                if link == NULL:
+                    return False
+            else:  # an array that was unpickled lies in one of these
+                return link.ob_type == <PyTypeObject*>bytes or (
+                    link.ob_type == <PyTypeObject*>bytearray
+                )
         return False
+
+
+cdef inline void note_allocation(npy_intp nbytes) noexcept:
+    global new_bytes
+    new_bytes = min(new_bytes + min(nbytes, LARGEST_SIZE), LARGEST_SIZE)
 
 
 cdef void empty_pool() noexcept:
@@ -132,6 +150,7 @@ cdef Block new_block(npy_intp nbytes, bint cleared=False):
     cdef Block block
     cdef npy_intp step = ALIGNMENT, steps, wanted
     cdef int size_class = 0
+    note_allocation(nbytes)
     if nbytes < MAX_POOLED_BLOCK:
         while nbytes > 8 * step:  # four classes for each doubling
             step, size_class = 2 * step, size_class + 4

@@ -36,6 +36,7 @@ cdef class DeviceCopy:
 
     def __cinit__(self, place, memory, npy_intp nbytes):
         place.used += nbytes
+        note_allocation(nbytes)
         self.place, self.memory, self.nbytes = place, memory, nbytes
         self.key = <uintptr_t><PyObject*>self
 
@@ -119,6 +120,7 @@ cdef class Buffer:
         if self.block is None or not self.block.has_records:
             self.block = None if host is None else lent_block(host, real_data(host))
             self.watch, self.is_borrowed = None, False
+            note_allocation(self.nbytes)
         elif host is not None:
             self.host[:] = host
 
@@ -219,6 +221,25 @@ cdef class Buffer:
     def evict(self):
         """Leave the contents on the host alone."""
         self.acquire(None, WRITE)
+
+
+@cython.final
+cdef class Claim:
+    """Within it, no other thread starts to write these host copies without taking the lock."""
+
+    cdef list buffers
+
+    def __cinit__(self, buffers):
+        self.buffers = [<Buffer?>buffer for buffer in buffers if buffer is not None]
+
+    def __enter__(self):
+        for buffer in self.buffers:
+            (<Buffer>buffer).readers += 1
+
+    def __exit__(self, *exception):
+        while self.buffers:
+            buffer = self.buffers.pop()
+            (<Buffer>buffer).readers -= 1
 
 
 cdef inline Buffer blank_buffer(npy_intp nbytes, device):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from threading import RLock
-from typing import Any, ClassVar, Never, Self, TypeVar, final, type_check_only
+from typing import Any, ClassVar, Never, Self, TypeVar, final, overload, type_check_only
 
 import numpy
 from numpy.typing import NDArray
@@ -74,6 +74,12 @@ class Account:
     era: int
     saving: float
     def note_run(self, work: float) -> None: ...
+
+@final
+class Claim:
+    def __new__(cls, buffers: Iterable[Buffer | None]) -> Claim: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
 
 @final
 class DeviceCopy:
@@ -280,7 +286,8 @@ def append(
     target: Buffer,
     operands: tuple[Any, ...],
     numbers: list[int],
-) -> None: ...
+    unless_shared: bool = False,
+) -> bool: ...
 
 # sites.pxi
 
@@ -326,7 +333,10 @@ def total_on_device(first: object, second: object) -> Any: ...
 
 # shortcuts/rearranging.pxi
 
-def copy_on_host(real: NDArray[Any]) -> duarray: ...
+@overload
+def copy_on_host(real: NDArray[Any], into: None = None) -> duarray: ...
+@overload
+def copy_on_host(real: NDArray[Any], into: NDArray[Any]) -> NDArray[Any]: ...
 
 # shortcuts/reductions.pxi
 
@@ -338,8 +348,8 @@ def compute(buffers: Iterable[Buffer], call_operands: Iterable[Buffer] = ()) -> 
 def release(buffer: Buffer) -> None: ...
 def flush_all() -> None: ...
 def make_room() -> None: ...
+def mind_memory() -> int: ...
 def later_steps() -> list[tuple[Step, tuple[int, ...]]]: ...
-def note_allocation(nbytes: int) -> None: ...
 
 @final
 class Batch:

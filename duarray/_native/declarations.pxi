@@ -1,8 +1,8 @@
 # What the core uses of CPython and NumPy, and the dtypes that it knows.
 
 cimport cython
-from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_FillInfo
-from cpython.buffer cimport PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE
+from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject, Py_TYPE
@@ -50,6 +50,17 @@ cdef extern from "Python.h":
         return status;
     }
 
+    static int has_weak_references(PyObject *value) {
+        Py_ssize_t offset = Py_TYPE(value)->tp_weaklistoffset;
+        return offset && *(PyObject **)((char *)value + offset);
+    }
+
+    /* Views of a view share one reference to the exporter. */
+    static PyObject *exporter_if_only_view(PyObject *view) {
+        PyMemoryViewObject *own = (PyMemoryViewObject *)view;
+        return Py_REFCNT(own->mbuf) == 1 ? own->mbuf->master.obj : NULL;
+    }
+
     #define rename_type(type, name) (((PyTypeObject *)(type))->tp_name = (name))
     #define allocate_object(type) PyObject_New(PyObject, type)
     #if PY_VERSION_HEX >= 0x030E0000
@@ -67,6 +78,8 @@ cdef extern from "Python.h":
     """
     bint SANITIZED
     bint is_temporary(PyObject* value)
+    bint has_weak_references(PyObject* value)
+    PyObject* exporter_if_only_view(PyObject* view)
     bint is_one_digit(PyObject* number)
     Py_ssize_t one_digit(PyObject* number)
     PyObject* Py_False

@@ -169,6 +169,7 @@ cdef Block dying_block(Walk* walk, Operand* operands):
             and refcount(<PyObject*>(<Buffer>buffer).block) == 1
             and not (<Buffer>buffer).is_shared()
             and (<Buffer>buffer).block.is_ours_alone()
+            and (<Buffer>buffer).block.is_writeable()
         ):
             return (<Buffer>buffer).block
     return None

@@ -28,6 +28,17 @@ cpdef release(Buffer buffer):
         flush(EVERYTHING, [buffer], ())
 
 
+cdef int finish_for_sharing(Buffer buffer, bint writes) except -1:
+    """Under the lock. Other threads may append during a flush, but not once this has returned."""
+    while True:
+        if writes:
+            release(buffer)
+        else:
+            compute((buffer,))
+        if not (buffer.is_pending(writes) and connected(tape.entries[:], (buffer,))[0]):
+            return 0
+
+
 def flush_all():
     if tape.entries or tape.run is not None:
         flush(EVERYTHING, (), ())
@@ -36,6 +47,7 @@ def flush_all():
 
 cpdef make_room():
     """For a statement to call when it has appended its entries, and holds no temporary."""
+    mind_memory()
     cdef Py_ssize_t count = len(tape.entries)
     if count < tape.limit:
         return
@@ -94,25 +106,40 @@ cdef bint has_slice(Entry entry) except -1:
     return False
 
 
-cpdef note_allocation(npy_intp nbytes):
-    """Count memory made outside the tape. A loop may feed the tape such arrays and drop them."""
-    cdef npy_intp retained = 0
-    cdef Batch batch
-    cdef Buffer buffer
-    tape.new_bytes += min(nbytes, tape.max_retained_bytes)
-    if tape.new_bytes < tape.max_retained_bytes // 4:
-        return
-    with lock:
-        tape.new_bytes = 0
-        batch = batch_of(tape.entries[:])
-        for buffer, is_live in zip(batch.buffers, batch.live):
-            retained += 0 if is_live or buffer.sync == UNINITIALIZED else buffer.nbytes
-        batch = buffer = None
-        if retained >= tape.max_retained_bytes:
+cpdef inline int mind_memory() except -1:
+    """For after an allocation. A loop may feed the tape new arrays, and drop them."""
+    global new_bytes
+    if new_bytes >= tape.max_retained_bytes >> 2:
+        new_bytes = 0
+        if tape.entries and not is_flushing() and retained_bytes() >= tape.max_retained_bytes:
             flush(EVERYTHING, (), ())
+    return 0
+
+
+cdef double retained_bytes() noexcept:
+    """The memory that only the tape keeps alive."""
+    cdef double total = 0
+    cdef Entry entry
+    cdef Py_ssize_t place
+    for entry in tape.entries:
+        total += retained_share(<PyObject*>entry.target)
+        for place in range(len(entry.operands)):
+            if item_array(entry.operands)[place].ob_type == <PyTypeObject*>Buffer:
+                total += retained_share(item_array(entry.operands)[place])
+    return total
+
+
+cdef inline double retained_share(PyObject* buffer) noexcept:
+    """For one of the buffer's mentions."""
+    cdef int mentions = (<Buffer>buffer).readers + (<Buffer>buffer).writers
+    cdef int copies = ((<Buffer>buffer).block is not None) + ((<Buffer>buffer).copy is not None)
+    if refcount(buffer) > mentions:
+        return 0
+    return <double>(<Buffer>buffer).nbytes * copies / mentions
 
 
 cdef int flush(int reason, linked_to, call_operands) except -1:
+    global new_bytes
     acquire_lock()
     try:
         while tape.run is not None:
@@ -122,6 +149,10 @@ cdef int flush(int reason, linked_to, call_operands) except -1:
             go_on(-1, (), ())
     finally:
         release_lock()
+    if linked_to:
+        mind_memory()
+    else:
+        new_bytes = 0  # what a cut leaves on the tape is the rest of a turn, and must stay to fuse
     if held_warnings_:
         general.release_warnings()
     return 0

@@ -24,6 +24,7 @@ cdef Fields fields_of(duarray records):
             (<Fields>fields).buffer = host_buffer(real.nbytes, PLAIN, block)
             block.has_records = (<Fields>fields).buffer.is_borrowed = True
             records.fields = fields
+            note_allocation(real.nbytes)
     return records.fields
 
 
@@ -37,7 +38,7 @@ cdef object real_of(duarray array):
         buffer.finding, buffer.is_borrowed = None, True
         return real
     with lock:
-        release(buffer)
+        finish_for_sharing(buffer, True)
         buffer.is_borrowed = True
         buffer.acquire(None, WRITE)
     return real

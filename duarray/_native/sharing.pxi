@@ -26,8 +26,24 @@ cdef class Lease:
         # NumPy asks the base whether an array may be made writeable, or given other strides.
         if self.block is None:
             raise BufferError("nothing has been leased")
+        if flags & PyBUF_WRITABLE and not self.is_writeable and self.array is not None:
+            if general.may_become_writeable(self.array):
+                self.open_to_writes()
         nbytes = 0 if self.buffer is None else self.buffer.nbytes
         PyBuffer_FillInfo(view, self, self.block.data, nbytes, not self.is_writeable, flags)
+
+    cdef int open_to_writes(self) except -1:
+        if self.buffer is None:
+            self.is_writeable = True
+            return 0
+        with lock:
+            if self.block is self.buffer.block and not self.is_writeable:
+                finish_for_sharing(self.buffer, True)
+                self.is_writeable = True
+                self.buffer.writing_leases += 1
+                note_sharing(self.buffer)
+                self.buffer.acquire(None, WRITE)
+        return 0
 
 
 cdef inline Lease new_lease(duarray array, bint writeable):
@@ -79,10 +95,7 @@ def export(duarray array not None, bint writeable, bint for_values=False):
         lease.array, lease.is_writeable = array, writeable
         return real_on(lease, new_block(0), writeable)
     with lock:
-        if writeable:
-            release(buffer)
-        else:
-            compute((buffer,))
+        finish_for_sharing(buffer, writeable)
         # Leased before the download, so that no other thread starts a device write in between.
         lease = new_lease(array, writeable)
         if writeable:
@@ -204,6 +217,7 @@ cdef duarray over_real(real, device):
         array._buffer.is_borrowed, offset = True, -low
     array.set_dims(real_ndim(real), real_shape(real), real_strides(real))
     array.offset, array._writeable = offset, real_flags(real) & NPY_ARRAY_WRITEABLE != 0
-    if array._base is None and tape.entries:
+    if array._base is None:
         note_allocation(high - low)
+        mind_memory()
     return array

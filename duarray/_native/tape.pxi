@@ -29,7 +29,6 @@ cdef class Tape:
     cdef readonly Py_ssize_t limit  # the length at which `make_room` is due
     cdef public Py_ssize_t observations  # how often anything was flushed, read or written at once
     cdef Run run
-    cdef npy_intp new_bytes  # made outside the tape since its retained bytes were last counted
     cdef uint64_t stamp, serial
     cdef object token, modes  # the latest `errstate`, and what `_tape/modes.py` made of it
     cdef bint is_deferrable
@@ -287,11 +286,17 @@ cdef inline Entry new_entry(
     return entry
 
 
-cdef inline int push(Entry entry) except -1:
+cdef inline bint push(Entry entry, bint unless_shared=False) except -1:
+    """A kernel may rewrite elements that its store leaves out, so none may write shared memory.
+
+    Another thread can share the target up to this moment. From here on it waits for the entry.
+    """
     note_site(entry)
+    if unless_shared and entry.target.is_shared():
+        return False
     tape.entries.append(entry)
     entry.claim(1)
-    return 0
+    return True
 
 
 cdef inline void write_view(
@@ -301,7 +306,9 @@ cdef inline void write_view(
     memcpy(numbers + 2, steps, rank * sizeof(npy_intp))
 
 
-cdef int record(op, Loop loop, Walk* walk, Operand* operands, bint fresh, device) except -1:
+cdef bint record(
+    op, Loop loop, Walk* walk, Operand* operands, bint fresh, device, bint unless_shared=False
+) except -1:
     """Append an elementwise op, whose output is the last operand. `make_room` must follow."""
     cdef char types[2 * MAX_OPERANDS]
     cdef int place, out = walk.count - 1, arrays = 0, rank = walk.rank
@@ -326,11 +333,11 @@ cdef int record(op, Loop loop, Walk* walk, Operand* operands, bint fresh, device
             nbytes = (<Buffer>operands[place].buffer).nbytes
             write_view(numbers, operands[place].offset, nbytes, walk.steps[place], rank)
             numbers += 2 + rank
-    return push(entry)
+    return push(entry, unless_shared)
 
 
 def append(int kind, op, shape, axes, dtypes, loop, bint fresh, device, Buffer target not None,
-           tuple operands, list numbers):
+           tuple operands, list numbers, bint unless_shared=False):
     """Append any entry, with its arguments as `Form` and `Entry` have them."""
     cdef Py_ssize_t place
     cdef npy_intp size = 1
@@ -342,4 +349,4 @@ def append(int kind, op, shape, axes, dtypes, loop, bint fresh, device, Buffer t
     entry = new_entry(form, target, operands, size, len(numbers))
     for place in range(entry.count):
         entry.numbers[place] = numbers[place]
-    push(entry)
+    return push(entry, unless_shared)

@@ -209,8 +209,7 @@ cdef object produce(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands, bint 
         PyUFunc_GiveFloatingpointErrors(loop.name, flags)
     if result is None:
         return scalar_at(<char*>operands[out].cell, type)
-    if tape.entries:
-        note_allocation(nbytes)
+    mind_memory()
     return result
 
 
@@ -242,9 +241,8 @@ cdef bint write_into(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands) exce
     where = destination(operands, out + 1, True, walk.size, &device)
     if where == RECORD:
         op = op_to_record(ufunc, loop, operands, out + 1)
-        if op is None:
+        if op is None or not record(op, loop, walk, operands, False, <object>device, True):
             return False
-        record(op, loop, walk, operands, False, <object>device)
         make_room()
         return True
     for place in range(out + 1):

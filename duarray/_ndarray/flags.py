@@ -18,6 +18,18 @@ _SHORT |= {"X": "writebackifcopy", "B": "behaved", "CA": "carray", "FA": "farray
 _BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 0x100, "writeable": 0x400}
 
 
+def may_become_writeable(array: duarray) -> bool:
+    if array._writeable:
+        return True
+    lent, owner = sharing.lender(array._buffer), owner_of(array)
+    if lent is not None and lent.base is not None and not lent.flags.writeable:
+        try:
+            lent.view().flags.writeable = True  # NumPy knows whether that memory allows it
+        except ValueError:
+            return False
+    return owner is array or owner.flags.writeable
+
+
 class Flags:
     __slots__ = ("_array",)
     writebackifcopy = False
@@ -51,13 +63,9 @@ class Flags:
 
     @writeable.setter
     def writeable(self, value: Any) -> None:
-        array, owner = self._array, owner_of(self._array)
-        if value and not self.writeable:
-            lent = sharing.lender(array._buffer)
-            if lent is not None and lent.base is not None:
-                lent.view().flags.writeable = True  # NumPy knows whether that memory allows it
-            if owner is not array and not owner.flags.writeable:
-                raise ValueError("cannot set WRITEABLE flag to True of this array")
+        array = self._array
+        if value and not may_become_writeable(array):
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
         change_layout(array, array._layout.with_writeable(bool(value)))
 
     contiguous, fortran, behaved = c_contiguous, f_contiguous, writeable

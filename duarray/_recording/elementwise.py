@@ -45,27 +45,33 @@ def compute(
     into: duarray | Layout | None = None,
 ) -> duarray:
     """Record one op. It writes to a new array, or to `into` if that is an array."""
+    work, arguments = _described(op, values, loop, result, shape)
+    if type(into) is duarray and is_on_tape(into):
+        if record.store(work, into._layout, device, arguments, into._buffer):
+            return into
+    if type(into) is not Layout:
+        arrays = tuple([source for source in work.operands if source is not None])
+        layout = _result_layout(result, result.char, shape, arrays)
+    else:
+        layout = into
+    array = managed(record.append(work, layout, device, arguments), layout)
+    if type(into) is duarray:
+        _assign_on_host(into, array)
+        return into
+    return array
+
+
+def _described(
+    op: Op, values: Sequence[Any], loop: tuple[DType, ...], result: DType, shape: Shape
+) -> tuple[Work, list[Any]]:
+    """The op's work, and its buffers and scalars."""
     arguments, sources = [], []
     for value, dtype in zip(values, loop, strict=True):
         argument = operands.as_argument(value, dtype)
         is_view = type(argument) is View
         arguments.append(argument.buffer if is_view else argument)
         sources.append(argument.layout.broadcast(shape) if is_view else None)
-    work = Work(MAP, op, shape, tuple(sources), loop, result)
-    if type(into) is duarray and is_on_tape(into):
-        record.append(work, into._layout, device, arguments, into._buffer)
-        array = into
-    else:
-        if type(into) is not Layout:
-            arrays = tuple([source for source in sources if source is not None])
-            layout = _result_layout(result, result.char, shape, arrays)
-        else:
-            layout = into
-        array = managed(record.append(work, layout, device, arguments), layout)
-        if type(into) is duarray:
-            _assign_on_host(into, array)
-            return into
-    return array
+    return Work(MAP, op, shape, tuple(sources), loop, result), arguments
 
 
 def is_on_tape(target: duarray) -> bool:
@@ -183,5 +189,14 @@ def store_where(target: duarray, value: Any, mask: duarray | None, device: Devic
     dtype, shape = target.dtype, target.shape
     if mask is None:
         compute(CAST, [value], (dtype,), dtype, shape, device, target)
-    else:
-        compute(WHERE, [mask, value, target], (BOOL, dtype, dtype), dtype, shape, device, target)
+        return
+    if is_on_tape(target):
+        loop = BOOL, dtype, dtype
+        work, arguments = _described(WHERE, [mask, value, target], loop, dtype, shape)
+        if record.store(work, target._layout, device, arguments, target._buffer):
+            return
+    # A kernel writes the other elements back, and so would undo what others write to them.
+    with tape.lock:
+        source, chosen = host_array(value), host_array(mask).astype(bool)  # which may overlap
+        source = source.real if _drops_imag(source, target) else source
+        numpy.copyto(host_array(target, WRITE), source, "unsafe", chosen)

@@ -13,7 +13,15 @@ from duarray._layout import Layout
 from duarray._memory import sharing, streams
 from duarray._memory.buffer import evict_one, reserve
 from duarray._memory.devices import AUTO, Accelerator, Device, offload_target
-from duarray._native.core import Account, Buffer, Cache, DeviceCopy, is_host_only
+from duarray._native.core import (
+    Account,
+    Buffer,
+    Cache,
+    Claim,
+    DeviceCopy,
+    is_host_only,
+    mind_memory,
+)
 from duarray._planner.estimates import FLOPS_PER_CHEAP_OP
 from duarray._tape import placement, tape
 from duarray.backend import DeclinedError, DeviceArray
@@ -64,7 +72,7 @@ def call(
 ) -> list[View] | View:
     """Call the routine with a `DeviceArray` for each `View`. May raise `DeclinedError`.
 
-    `written` are the arguments' buffers that the routine changes. They must not be shared.
+    `written` are the arguments' buffers that the routine changes. A shared one is declined.
     `label` is its name in a profile.
     """
     buffers = [item.buffer for item in (*args, *options.values()) if type(item) is View]
@@ -98,10 +106,13 @@ def call(
         single = type(result) is DeviceArray
         return [_adopt(place, device, part) for part in ([result] if single else result)], single
 
-    with tape.lock:
+    with tape.lock, Claim(buffers):
         tape.compute(buffers)
         for buffer in written:
             tape.release(buffer)
+        shared = sharing.open_to_writes(buffers)
+        if any(buffer in written for buffer in shared):
+            raise DeclinedError("another thread is writing to the same array on the host")
         try:
             if streams.current.get():
                 with streams.ordered(place, used := buffers[:], written):
@@ -110,16 +121,15 @@ def call(
             else:
                 views, single = run()
         finally:
-            for buffer in buffers:
-                if buffer.is_shared():
-                    sharing.distrust_device_copy(buffer)
+            for buffer in shared:
+                sharing.distrust_device_copy(buffer)
         while place.limit is not None and place.used > place.limit and evict_one(place, ()):
             pass
     account = account_of(name)
     for buffer in (*written, *[view.buffer for view in views]):
         buffer.maker = account
     _events.release_warnings()
-    tape.note_allocation(sum([view.buffer.nbytes for view in views]))
+    mind_memory()
     return views[0] if single else views
 
 

@@ -9,7 +9,7 @@ import numpy
 
 from duarray import _events
 from duarray._host import program as host_program
-from duarray._intent import OVERWRITE, READ, WRITE
+from duarray._intent import OVERWRITE, READ
 from duarray._memory import faults, sharing, streams
 from duarray._memory.devices import Accelerator
 from duarray._native import core
@@ -76,10 +76,8 @@ def _place_and_launch(job: _Job, size: int, work: int) -> None:
     place = placement.choose(
         task.device, job.inputs, size, work, account, task.float64_share, job.buffers
     )
-    shared = [buffer for buffer in job.buffers if buffer.is_shared()]
-    if shared and any(buffer.is_shared() for buffer in job.written):
-        place = None
     if place is not None:
+        shared = sharing.open_to_writes(job.buffers)
         try:
             if job.task.streams:
                 with streams.ordered(place, job.buffers, job.written, job.task.streams):
@@ -97,30 +95,14 @@ def _place_and_launch(job: _Job, size: int, work: int) -> None:
 
 
 def _launch_on_host(job: _Job) -> None:
-    """Another thread may have taken an alias since this was recorded, and be writing through it.
-
-    So a shared buffer that the kernel would replace whole gets only the bytes that it changed.
-    """
-    if _zeroed_by_system(job):
-        return
-    stand_ins, originals = {}, {}
-    for buffer, given in zip(job.buffers, job.task.arguments, strict=True):
-        if given.out_of_place and buffer.is_shared():
-            originals[buffer] = buffer.acquire(None, WRITE).copy()
-            stand_ins[buffer] = Buffer(buffer.nbytes, buffer.device)
-            stand_ins[buffer].replace(None, originals[buffer])
-    _launch(job._replace(buffers=[stand_ins.get(each, each) for each in job.buffers]), None)
-    for buffer, before in originals.items():
-        after = stand_ins[buffer].acquire(None, READ)
-        numpy.copyto(buffer.acquire(None, WRITE), after, where=after != before)
+    if not _zeroed_by_system(job):
+        _launch(job, None)
 
 
 def _go_on_after_loss(job: _Job, error: DeviceLostError) -> None:
     """Run the task on the host or, if an operand went with the device, give up its results too."""
     lost = [hook for each in job.inputs if type(hook := each.hook) is faults.Lost]
-    if lost and any(buffer.is_shared() for buffer in job.written):
-        _events.warn_later(f"A write to memory that NumPy shares was not made. {error}")
-    elif lost:
+    if lost:
         for buffer in job.written:
             lost[0].claim(buffer)
     else:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from duarray._intent import DEVICE, READ, Intent
 from duarray._layout import Layout
 from duarray._memory.buffer import after_last_write
-from duarray._native.core import Buffer, compute, flush_all, lock, note_allocation, release
+from duarray._native.core import Buffer, compute, flush_all, lock, release
 
-__all__ = ["await_value", "compute", "flush_all", "host_view", "lock", "note_allocation", "release"]
+__all__ = ["await_value", "compute", "flush_all", "host_view", "lock", "release"]
 
 
 def await_value(buffer: Buffer, call_operands: Sequence[Buffer] = ()) -> None:

@@ -14,6 +14,7 @@ from duarray._array.array import current_device, duarray, managed, wrap
 from duarray._devices import streams
 from duarray._memory import devices, faults
 from duarray._memory.devices import AUTO, Accelerator, Device
+from duarray._native.core import Claim
 from duarray._recording import operands
 from duarray._tape import library, tape
 from duarray._user_kernels.staging import Staged
@@ -63,7 +64,7 @@ def launch(
     else:
         device = current_device.get()
     on_stream = contextlib.nullcontext() if stream is None else streams.checked(stream)
-    with on_stream, tape.lock:
+    with on_stream, tape.lock, Claim([each._buffer for each in args if type(each) is duarray]):
         place = gpu_for(kernel.name, device)
         staged = Staged(args, writes, as_pointers=routine == "RawKernel")
         given = [kernel, bool(_events.listeners), *staged.args]

@@ -38,7 +38,7 @@ class Staged:
     def __init__(self, args: Sequence[Any], writes: Container[int], *, as_pointers: bool) -> None:
         self.args = list(args)
         self.written: list[Buffer] = []
-        self._returning: list[tuple[Buffer, int, _Visible]] = []
+        self._returning: list[tuple[Buffer, int, NDArray[numpy.uint8]]] = []  # with what it held
         self._as_pointers = as_pointers
         visible = []
         for position, value in enumerate(args):
@@ -75,20 +75,18 @@ class Staged:
             if real.size and not layout.is_aligned():
                 raise ValueError("A kernel cannot take an unaligned array. Pass a copy of it.")
             self.args[member.position] = View(buffer, layout)
-            if member.position in writes and real.size:
-                self.written.append(buffer)
-                self._returning.append((buffer, origin, member))
+        if any(member.position in writes and member.real.size for member in group):
+            self.written.append(buffer)
+            self._returning.append((buffer, origin, content.copy()))
 
     def write_back(self) -> None:
-        """Finish the kernel's writes to the memory that NumPy can see."""
-        for buffer, origin, (low, high, position, real) in self._returning:
+        """Write the bytes that the kernel changed. Someone else may be writing the others."""
+        for buffer, origin, before in self._returning:
             if buffer.state is DEVICE:
                 buffer.evict()
-            assert buffer.host is not None
-            if self._as_pointers:
-                _bytes_between(low, high)[:] = buffer.host[low - origin : high - origin]
-            else:
-                real[...] = self.args[position].layout.over(buffer.host)
+            after = buffer.host
+            assert after is not None
+            numpy.copyto(_bytes_between(origin, origin + after.size), after, where=after != before)
 
 
 def _is_private(array: duarray) -> bool:

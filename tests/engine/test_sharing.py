@@ -2,6 +2,7 @@
 
 import ctypes
 import pickle
+import weakref
 
 import numpy
 import pytest
@@ -107,6 +108,46 @@ def test_borrowed_array_is_adopted_once_its_whole_chain_is_ours(mode):
     assert x.base is None
 
 
+def weakly_held(np, link):
+    real = numpy.ones(40)
+    given = {"array": real, "base": real[:], "memoryview": numpy.asarray(memoryview(real))}[link]
+    return np.asarray(given), weakref.ref(given.base if link == "memoryview" else real)
+
+
+@pytest.mark.parametrize("link", ["array", "base", "memoryview"])
+def test_a_weak_reference_keeps_memory_shared(host, link):
+    def program(np):
+        x, reference = weakly_held(np, link)
+        y = x * 2
+        numpy.asarray(reference())[:] = 0
+        x[:] = x[::-1] + y
+        return y, x, reference().tolist()
+
+    check(program)
+
+
+def test_a_weak_reference_to_records_keeps_their_fields_shared(host):
+    def program(np):
+        real = numpy.ones(40, [("a", float), ("b", float)])
+        records, reference = np.asarray(real), weakref.ref(real)
+        del real
+        y = records["a"] * 2
+        reference()["a"] = 0
+        return y
+
+    check(program)
+
+
+@pytest.mark.parametrize("keep", [lambda view: view.obj, lambda view: view[8:]])
+def test_bytes_are_adopted_only_when_nothing_else_reaches_them(host, keep):
+    real = numpy.frombuffer(bytearray(320))
+    x, kept = duarray.asarray(real), keep(memoryview(real.base))
+    del real
+    assert is_shared(x)
+    del kept
+    assert not is_shared(x)
+
+
 def test_loaded_and_created_arrays_are_not_shared(mode, tmp_path):
     real = numpy.arange(4000.0).reshape(40, 100)
     numpy.save(tmp_path / "x.npy", real)
@@ -132,6 +173,22 @@ def test_read_only_is_kept_in_both_directions(size, mode):
             array[0] = 1
     with pytest.raises(ValueError, match="WRITEABLE"):
         x.flags.writeable = True
+
+
+@pytest.mark.parametrize("size", [4, 40])
+@pytest.mark.parametrize("frozen", ["view", "both"])
+def test_a_read_only_export_becomes_writeable_if_its_owner_is(size, frozen, mode):
+    def program(np):
+        x = np.arange(float(size)) * 2
+        view = x[:]
+        view.flags.writeable, x.flags.writeable = False, frozen == "view"
+        real = view.__array__()
+        before = x + np.ones((9, 1))
+        real.flags.writeable = True
+        real[0] = 5
+        return before, x + np.ones((9, 1))
+
+    check(program, raises=ValueError if frozen == "both" else None)
 
 
 def test_writes_to_a_memory_map_reach_the_file(mode, tmp_path):

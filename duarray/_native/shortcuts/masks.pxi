@@ -81,8 +81,7 @@ cdef object get_masked(duarray array, key):
     if not (array._buffer.is_readable() and mask._buffer.is_readable()):
         return UNHANDLED  # a finalizer has been at them
     take_chosen(mask.data(), mask.count, count, array.data(), result.data(), step)
-    if tape.entries:
-        note_allocation(result._buffer.nbytes)
+    mind_memory()
     return result
 
 

@@ -52,8 +52,8 @@ cdef object roll(Function function, PyObject** args, Py_ssize_t count, PyObject*
         copy_corner(array, result, axes, shifts, turns, turn, where == RECORD)
     if where == RECORD:
         make_room()
-    elif tape.entries:
-        note_allocation(nbytes)
+    else:
+        mind_memory()
     return result
 
 
@@ -100,23 +100,35 @@ cdef int record_empty(duarray array) except -1:
     return push(entry)
 
 
-def copy_on_host(real):
-    """Our copy of a real array, with its axes in the same order. The host's threads share it."""
+def copy_on_host(real, into=None):
+    """Copy a real array, with the host's threads sharing the work. Gives the copy.
+
+    That is `into`, a real array of the same shape and dtype that lies apart from it, or else one of
+    ours with its axes in the same order.
+    """
     cdef Operand operands[2]
     cdef Walk walk
     cdef duarray result
     if not (is_real(real) and describe(real, &operands[0]) and operands[0].count):
-        return wrap(real.copy("K"))
+        if into is None:
+            return wrap(real.copy("K"))
+        into[...] = real
+        return into
     cdef int type = operands[0].type
-    broadcast(operands, 1, &walk)
-    pack_result(&walk, ITEMSIZES[type])
-    result = new_array(host_buffer(real.nbytes, PLAIN, new_block(real.nbytes)), type)
-    result.set_dims(walk.rank, walk.shape, walk.steps[1])
-    describe_array(result, &operands[1])
+    if into is None:
+        broadcast(operands, 1, &walk)
+        pack_result(&walk, ITEMSIZES[type])
+        into = result = new_array(host_buffer(real.nbytes, PLAIN, new_block(real.nbytes)), type)
+        result.set_dims(walk.rank, walk.shape, walk.steps[1])
+    elif not (is_real(into) and into.flags.writeable) or into.shape != real.shape:
+        raise ValueError("a copy goes into a writeable real array of the same shape")
+    if not describe(into, &operands[1]) or operands[1].type != type:
+        raise ValueError("a copy goes into an aligned array of the same dtype")
+    broadcast(operands, 2, &walk)
     walk.types[0] = walk.types[1] = type
     arrange(<Loop>COPIES[type], &walk)
     run_walk(<Loop>COPIES[type], &walk, operands, True)
-    return result
+    return into
 
 
 cdef object outer(Function function, PyObject** args, Py_ssize_t count, PyObject* names):

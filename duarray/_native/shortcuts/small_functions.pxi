@@ -27,8 +27,7 @@ cdef duarray new_packed(int type, int rank, const npy_intp* shape, bint cleared)
         steps[axis], nbytes = nbytes, nbytes * shape[axis]
     array = new_array(host_buffer(nbytes, PLAIN, new_block(nbytes, cleared)), type)
     array.set_dims(rank, shape, steps)
-    if tape.entries:
-        note_allocation(nbytes)
+    mind_memory()
     return array
 
 
