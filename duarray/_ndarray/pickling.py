@@ -26,13 +26,18 @@ def _reduce(self: duarray, protocol: int = 0) -> tuple[Any, ...]:
     """A pickle holds a real array and the name of a public function, so any version opens it."""
     if _writes_npy_file(sys._getframe().f_back):  # which must open without duarray
         return tuple(host_access.values(self).__reduce_ex__(protocol))
+    # It copies nothing, so an unpickler that gives a memory map, as joblib's does, keeps it.
+    load = modules.ours(numpy.asanyarray)
+    if self.dtype.hasobject:  # the elements may refer to the array, so it must exist before them
+        return load, (numpy.empty(0, object),), self._real.__reduce__()[2]
     if self._is_at_hand:
-        return modules.ours(numpy.asarray), (export(self, writeable=True).view(),)
+        return load, (export(self, writeable=True).view(),)
     real = transfers.asnumpy(self)
     if real.strides != self.strides and not self.flags.forc:
         real = numpy.ascontiguousarray(real)  # as NumPy pickles a view with gaps or reversals
-    # A loaded array lies in the pickle's own bytes, which we could never adopt, so it is copied.
-    return modules.ours(numpy.array), (real,)
+    elif not self._writeable:
+        real.flags.writeable = False
+    return load, (real,)
 
 
 def _set_state(self: duarray, state: Any) -> None:

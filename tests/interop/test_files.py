@@ -144,7 +144,7 @@ def test_a_pickle_names_only_public_parts_of_duarray(mode):
     things = pending(duarray), duarray.add, duarray.sum, duarray.linalg.norm, duarray.Device("cpu")
     blob = pickle.dumps((*things, duarray.random.default_rng(1)), protocol=2)
     ours = {name for name in names_in(blob) if name.startswith("duarray")}
-    assert "duarray.array" in ours
+    assert "duarray.asanyarray" in ours
     assert not any("._" in name for name in ours), ours
 
 
@@ -190,3 +190,42 @@ def test_a_pickle_that_names_a_module_of_the_first_release_opens(module, name, c
         assert loaded is {current}
     """
     run_python(code)
+
+
+@pytest.mark.parametrize("size", [4, 60])
+@pytest.mark.parametrize("access", ["r", "r+", "c"])
+def test_joblib_maps_a_pickle_as_it_does_numpys(backend, tmp_path, access, size):
+    joblib = pytest.importorskip("joblib")
+
+    def program(np):
+        joblib.dump({"x": pending(np).ravel()[:size].copy()}, path := tmp_path / np.__name__)
+        mapped = joblib.load(path, mmap_mode=access)["x"]
+        with pytest.raises(ValueError) if access == "r" else contextlib.nullcontext():
+            mapped[1:] += np.ones(size - 1)
+        return isinstance(mapped, numpy.memmap), mapped.tolist(), joblib.load(path)["x"]
+
+    check(program)
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("dtype", [object, [("cell", object), ("count", int)]], ids=str)
+def test_an_array_that_contains_itself_pickles(backend, dtype, protocol):
+    def program(np):
+        grid = np.zeros((2, 3), dtype, order="F")
+        (grid if dtype is object else grid["cell"])[1, 2] = grid, pending(np)
+        loaded = pickle.loads(pickle.dumps(grid, protocol))
+        cell = (loaded if dtype is object else loaded["cell"])[1, 2]
+        return cell[0] is loaded, type(loaded) is type(grid), loaded.strides, cell[1]
+
+    check(program)
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_read_only_array_is_unpickled_as_numpys_is(host, protocol):
+    def program(np):
+        x = pending(np)
+        x.flags.writeable = False
+        loaded = pickle.loads(pickle.dumps(x, protocol))
+        return loaded.flags.writeable, loaded + 1
+
+    check(program)
