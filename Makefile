@@ -60,7 +60,7 @@ installs:
 	$(RUN) tools/check_installs.py
 
 docs:
-	$(PREPARE) lint
+	$(PREPARE) test
 	$(RUN) tools/function_table.py
 
 clean:

@@ -29,7 +29,7 @@ _HOMES = {
     "_ndarray.flags": "may_become_writeable",
     "_ndarray.operators": "matmul_in_place operate operate_on_one",
     "_ndarray.printing": "summary",
-    "_ndarray.protocols": "array_interface buffer_source for_library",
+    "_ndarray.protocols": "array_interface buffer_source for_library wants_a_lease",
     "_devices.exchange": "shared_on_host",
     "_interop.callers": """
         claims_ndarray claims_ndarray_now name_in_use role_of wants_real_from_ufunc

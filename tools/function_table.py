@@ -8,6 +8,7 @@ import numpy
 import duarray
 from duarray._dispatch import modules, registry
 from duarray._functions.random import draws
+from duarray._scipy import mirror, special, table
 from duarray.backend._ops import ROWS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "functions.md"
@@ -30,8 +31,8 @@ OPERATORS = {
 INTRODUCTION = """\
 # Functions
 
-How each of NumPy's names runs on large numeric arrays. `make docs` generates this page from the
-tables in the code, and a test fails when it is out of date.
+How each of NumPy's names, and [SciPy's](scipy.md), runs on large numeric arrays. `make docs`
+generates this page from the tables in the code, and a test fails when it is out of date.
 
 | Runs as | Meaning |
 |---|---|
@@ -109,12 +110,23 @@ def random_rows():
                 yield f"{path}.{name}", NO_DATA if name in NO_DRAWS else how, ""
 
 
+def scipy_rows():
+    for module in mirror.CHAPTERS:
+        importlib.import_module(f"duarray.{module}")
+    rows = [(path, row.how, "") for path, row in table.FUNCTIONS.items()]
+    rows += [
+        (f"scipy.special.{op.name}", registry.FUSES, ufunc_note(op.ufunc)) for op in special.OPS
+    ]
+    return [*sorted(rows), ("scipy.sparse", registry.LIBRARY, "A matrix times a dense array")]
+
+
 def sections():
     """Each section's title and its rows: a name, how it runs, and a note."""
     found = {f"numpy.{path}".rstrip("."): list(module_rows(path)) for path in MODULES}
     found["numpy.random"] = list(random_rows())
     found["Array methods"] = list(method_rows())
     found["Ufunc methods"] = [(f"ufunc.{m}", registered(f"ufunc.{m}"), "") for m in UFUNC_METHODS]
+    found["SciPy"] = scipy_rows()
     return found
 
 

@@ -12,6 +12,7 @@ from duarray._devices import capsules, copies, properties, transfers
 from duarray._layout import is_numeric
 from duarray._memory import anchors, devices
 from duarray._memory.devices import Accelerator
+from duarray._native.core import Claim
 from duarray._tape import tape
 from duarray.backend import DeviceArray
 
@@ -43,7 +44,7 @@ def lend(array: duarray, place: Accelerator, *, wait_at_end: bool = False) -> An
         nothing = place.backend.allocate(place.index, 0)
         empty = DeviceArray(nothing, layout.dtype, layout.shape, layout.strides)
         return place.backend.lend(place.index, empty, None)
-    with tape.lock:
+    with tape.lock, Claim([buffer]):
         tape.release(buffer)
         if buffer.is_shared():
             raise BufferError(

@@ -10,7 +10,7 @@ from duarray._array.array import duarray, managed
 from duarray._dispatch.registry import OnHost
 from duarray._intent import READ
 from duarray._memory.devices import Accelerator, Device
-from duarray._native.core import should_defer
+from duarray._native.core import Claim, should_defer
 from duarray._recording import operands
 from duarray._tape import library, record, tape
 from duarray._tape.library import View
@@ -34,7 +34,8 @@ def settle(name: str, arrays: Sequence[duarray], work: int) -> None:
     """For work of several steps: move its operands to a device now, or raise `OnHost`."""
     place, _, views = _placed(name, arrays, work)
     buffers = [view.buffer for view in views.values()]
-    with tape.lock, contextlib.suppress(MemoryError):  # each step then finds its own place
+    # Where they do not fit, each step finds its own place.
+    with tape.lock, Claim(buffers), contextlib.suppress(MemoryError):
         for buffer in buffers:
             if not buffer.is_shared():
                 buffer.acquire(place, READ, buffers)

@@ -208,6 +208,9 @@ cdef class duarray:
         return bool(found.any() if hasattr(found, "any") else found)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
+        if self._buffer is not None and not self._writeable and PyEval_GetFrame() != NULL:
+            if general.wants_a_lease(self, <object>PyEval_GetFrame()):
+                raise BufferError("NumPy is to take this array through __array__")
         if self._buffer is not None and self._buffer.is_writeable() and self.count < MIN_SIZE:
             source = leased(self, True)
         elif self._buffer is not None and self._buffer.hook is None:

@@ -18,6 +18,7 @@ from duarray._dispatch import modules
 from duarray._dispatch.fallback import run_on_host
 from duarray._general import general
 from duarray._layout import is_numeric
+from duarray._ndarray.flags import may_become_writeable
 
 
 def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -42,14 +43,19 @@ def buffer_source(self: duarray, wants_format: bool) -> Any:
     return real
 
 
+def wants_a_lease(self: duarray, frame: FrameType | None) -> bool:
+    """Whether NumPy is converting a read-only view, which only a lease lets it make writeable."""
+    if not self._is_numeric or self._writeable:
+        return False
+    return general.name_in_use(frame) in ("asarray", "asanyarray") and may_become_writeable(self)
+
+
 def array_interface(self: duarray) -> dict[str, Any]:
-    asked_for = general.name_in_use(sys._getframe().f_back)
+    frame = sys._getframe().f_back
+    asked_for = general.name_in_use(frame)
     # NumPy would prefer this to `__array__`, and lose what it cannot say of the dtype.
-    if not is_numeric(self.dtype) and asked_for not in (
-        "__array_interface__",
-        "getattr",
-        "hasattr",
-    ):
+    is_direct = asked_for in ("__array_interface__", "getattr", "hasattr")
+    if not (is_direct or is_numeric(self.dtype)) or wants_a_lease(self, frame):
         raise AttributeError("__array_interface__")
     if asked_for == "hasattr":  # which drops the value, so nothing need move or stay
         return {}
@@ -59,7 +65,7 @@ def array_interface(self: duarray) -> dict[str, Any]:
 
 
 def _struct(self: duarray) -> Any:
-    if not (self._is_numeric and self._is_at_hand):
+    if not (self._is_numeric and self._is_at_hand and self._writeable):
         raise AttributeError("__array_struct__")
     return export(self, writeable=True).__array_struct__
 

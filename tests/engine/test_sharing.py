@@ -177,12 +177,13 @@ def test_read_only_is_kept_in_both_directions(size, mode):
 
 @pytest.mark.parametrize("size", [4, 40])
 @pytest.mark.parametrize("frozen", ["view", "both"])
-def test_a_read_only_export_becomes_writeable_if_its_owner_is(size, frozen, mode):
+@pytest.mark.parametrize("export", [lambda x: x.__array__(), lambda x: numpy.asarray(x)])
+def test_a_read_only_export_becomes_writeable_if_its_owner_is(size, frozen, export, mode):
     def program(np):
         x = np.arange(float(size)) * 2
         view = x[:]
         view.flags.writeable, x.flags.writeable = False, frozen == "view"
-        real = view.__array__()
+        real = export(view)
         before = x + np.ones((9, 1))
         real.flags.writeable = True
         real[0] = 5

@@ -42,10 +42,8 @@ def test_cases_agree_in_a_new_process(variables):
 @pytest.mark.parametrize(
     "variables", [{}, {"DUARRAY_MIN_SIZE": "0"}, {"DUARRAY_DEVICE": "sim"}], ids=str
 )
-def test_easy_wrong_answers_are_only_the_listed_difference(variables):
-    """NumPy reads our array through a `memoryview`, and a read-only one stays so."""
+def test_easy_wrong_answers_are_not_given(variables):
     pytest.importorskip("joblib")
     arguments = FOLDER / "run.py", "duarray", FOLDER / "wrong_answers.py"
     output = run_python(None, *arguments, check=False, **variables).stdout
-    assert "MISMATCH read_only_export_cannot_be_made_writeable [exception]" in output, output
-    assert "13 of 14 cases match NumPy" in output, output
+    assert "14 of 14 cases match NumPy" in output, output

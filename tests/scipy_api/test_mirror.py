@@ -44,10 +44,10 @@ def test_forms_of_import():
             import duarray.scipy.nothing
         except ModuleNotFoundError:
             x = np.eye(2)
-            print(type(cdist(x, x)).__name__, erf(x)[0, 1], np.scipy is scipy, scipy.stats.norm.mean())
-            print(scipy.__version__ == __import__("scipy").__version__)
+            print(type(cdist(x, x)).__name__, erf(x)[0, 1], np.scipy is scipy)
+            print(scipy.stats.norm.mean(), scipy.__version__ == __import__("scipy").__version__)
     """
-    assert run_python(code).stdout == "duarray 0.0 True 0.0\nTrue\n"
+    assert run_python(code).stdout == "duarray 0.0 True\n0.0 True\n"
 
 
 def test_work_on_a_device_does_not_import_the_slow_modules():

@@ -1,4 +1,4 @@
-"""`duarray.scipy` gives SciPy's results, and keeps the data of its listed functions on the device."""
+"""`duarray.scipy` gives SciPy's results, and keeps its listed functions' data on the device."""
 
 import importlib
 import warnings
