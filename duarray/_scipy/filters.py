@@ -14,7 +14,9 @@ from scipy import ndimage
 
 from duarray._array.array import duarray
 from duarray._dispatch import device_library
+from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import OnHost
+from duarray._dispatch.results import delivered
 from duarray._scipy.table import (
     array_of,
     exact_bound,
@@ -31,7 +33,7 @@ MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 MAX_RANKED = 1024  # values, which one thread holds
 LEAST_WEIGHT = 1e-6  # SciPy takes a weight under 2e-16 for zero, however small the others are
 _SHAPES = ("weights", "footprint", "structure")
-_NOT_PASSED_ON = ("output", "axes", "mask")
+_NOT_PASSED_ON = ("axes", "mask")
 
 
 def _has_plain_mode(x: Any, options: Options) -> None:
@@ -141,6 +143,14 @@ def _is_accepted(function: Callable[..., Any], x: Any, options: Options) -> bool
     return True
 
 
+def _takes_the_result(out: Any, name: str, x: Any) -> bool:
+    """Whether SciPy would leave in `out` just what it would otherwise return."""
+    if type(out) not in (duarray, numpy.ndarray) or name == "label" or not out.flags.writeable:
+        return False
+    dtype = bool if name.startswith("binary") else x.dtype
+    return (out.shape, out.dtype) == (x.shape, dtype) and not np.may_share_memory(out, x)
+
+
 def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) -> Any:
     function, path = getattr(ndimage, name), f"scipy.ndimage.{name}"
     try:
@@ -157,6 +167,8 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
     device_library.settle(path, [x], work)
     for key in _NOT_PASSED_ON:
         require(key not in options, f"it was given `{key}`")
+    out = options.pop("output", None)
+    require(out is None or _takes_the_result(out, name, x), "its `output` is unusual")
     for key, value in options.items():
         if key in _SHAPES or isinstance(value, (duarray, numpy.ndarray, numpy.generic)):
             options[key] = on_host(value) if key in _SHAPES else value.tolist()
@@ -164,7 +176,7 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
         raise OnHost
     check(x, options)
     result = device_library.call(path, [x], work, **options)
-    return (result[0], int(result[1])) if name == "label" else result
+    return (result[0], int(result[1])) if name == "label" else delivered(result, out)
 
 
 _signature = functools.cache(inspect.signature)

@@ -94,6 +94,10 @@ ON_THE_DEVICE = {
             "repeated": lambda d: (d.image.T > 0.1, CROSS, 2, {}),
         },
     ),
+    "ndimage.laplace into an array": lambda s, d: [
+        (out := d.sides * 0),
+        s.ndimage.laplace(d.image, out[:, 9:39]),
+    ],
     "ndimage.binary_fill_holes": lambda s, d: s.ndimage.binary_fill_holes(d.mask),
     "ndimage.label": lambda s, d: s.ndimage.label(d.cells),
     "ndimage.label diagonals": lambda s, d: s.ndimage.label(d.volume > 1, d.np.ones((3, 3, 3))),
