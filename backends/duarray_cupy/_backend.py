@@ -96,7 +96,7 @@ class CupyBackend(Backend):
         finally:
             self._allocate = usual
             meter.close()
-            if name.startswith("fft"):
+            if name.startswith(("fft", "scipy.fft")):
                 with self._gpus[device]:
                     cupy.fft.config.get_plan_cache().clear()  # each plan keeps its workspace
 

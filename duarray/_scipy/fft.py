@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import OnHost
 from duarray._scipy.table import array_of, implements, is_whole, require
 
+CORES = os.cpu_count() or 1
 NORMS = (None, "backward", "ortho", "forward")
 
 
@@ -26,8 +28,12 @@ def _listed(value: Any) -> list[int]:
     return list(map(int, values))
 
 
-def _checked(name: str, x: Any, sizes: Any, axes: Any, norm: Any) -> tuple[Any, Any, list[int]]:
+def _checked(
+    name: str, x: Any, sizes: Any, axes: Any, norm: Any, workers: Any
+) -> tuple[Any, Any, list[int]]:
     """SciPy has the error for what this does not pass."""
+    if workers is not None and not (is_whole(workers) and workers and workers >= -CORES):
+        raise OnHost
     x, sizes = array_of(x), None if sizes is None else _listed(sizes)
     axes = _listed(range(-(len(sizes) if sizes else x.ndim), 0) if axes is None else axes)
     distinct = {axis % x.ndim for axis in axes if -x.ndim <= axis < x.ndim}
@@ -54,9 +60,9 @@ def _fourier(
     *,
     plan: None = None,
 ) -> Any:
-    if plan is not None or workers == 0:
+    if plan is not None:
         raise OnHost
-    x, sizes, axes = _checked(kind, x, s, default_axes if axes is ... else axes, norm)
+    x, sizes, axes = _checked(kind, x, s, default_axes if axes is ... else axes, norm, workers)
     is_empty = kind == "irfft" and not sizes and x.shape[axes[-1]] == 1
     if (kind == "rfft" and x.dtype.kind == "c") or is_empty:
         raise OnHost
@@ -83,8 +89,8 @@ def _trigonometric(
     overwrite_x: Any = False,
     workers: Any = None,
 ) -> Any:
-    x, sizes, axes = _checked(kind, x, s, axes, norm)
-    require(type in (2, 3), "it is not of type 2 or 3")
+    x, sizes, axes = _checked(kind, x, s, axes, norm, workers)
+    require(is_whole(type) and type in (2, 3), "it is not of type 2 or 3")
     require(min(sizes or [x.shape[axis] for axis in axes]) > 1, "an axis has one element")
     options = {"type": int(type), "s": sizes, "axes": axes, "norm": norm}
     return device_library.call(
@@ -105,7 +111,7 @@ def _trigonometric_of_one_axis(
 ) -> Any:
     if not (is_whole(axis) and (n is None or is_whole(n))):
         raise OnHost
-    return _trigonometric(kind, x, type, n, axis, norm)
+    return _trigonometric(kind, x, type, n, axis, norm, overwrite_x, workers)
 
 
 for _kind in ("fft", "ifft", "rfft", "irfft"):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
@@ -89,6 +88,10 @@ def _extreme(x: Any, options: Options) -> None:
     require(x.dtype.char in "?bBhHiIfd", "a float64 cannot hold its values")
     if "footprint" in options:
         options["footprint"] = options["footprint"].astype(bool)
+    # SciPy passes over an axis of size 1 or less. CuPy checks its origin all the same.
+    sizes = numpy.array(options["footprint"].shape if "footprint" in options else options["size"])
+    centres = sizes // 2 + options.get("origin", 0)
+    require(((centres >= 0) & (centres < sizes)).all(), "its `origin` lies outside the filter")
     require_finite(x)
 
 
@@ -113,7 +116,7 @@ def _binary(x: Any, options: Options) -> None:
 
 
 def _filling(x: Any, options: Options) -> None:
-    require("structure" not in options, "it has a structure")
+    require("structure" not in options and x.ndim > 1, "it has a structure, or one dimension")
     _binary(x, options)
 
 
@@ -135,11 +138,12 @@ def _neighbours(x: Any, options: Options) -> int:
 
 def _is_accepted(function: Callable[..., Any], x: Any, options: Options) -> bool:
     """SciPy checks the arguments, on a small array."""
-    with warnings.catch_warnings(action="error"):
-        try:
-            function(numpy.zeros((2,) * x.ndim, x.dtype), **options)
-        except Exception:
-            return False
+    if "size" in options and not options.keys().isdisjoint(_SHAPES):
+        return False  # it warns
+    try:
+        function(numpy.zeros((2,) * x.ndim, x.dtype), **options)
+    except Exception:
+        return False
     return True
 
 
@@ -159,7 +163,11 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
         raise OnHost from None
     given |= given.pop("kwargs", {})
     x = array_of(given.pop("input"))
-    options = {key: value for key, value in given.items() if value is not None}
+    parameters = _signature(function).parameters
+    unset = [key for key, each in parameters.items() if each.default is None is given.get(key)]
+    options = {key: value for key, value in given.items() if key not in unset}
+    if any(isinstance(value, Iterator) for value in options.values()):
+        raise OnHost  # which can be read only once
     try:
         work = x.size * (cost + _neighbours(x, options))
     except (TypeError, ValueError, OverflowError):

@@ -92,7 +92,7 @@ def solve_triangular(
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise OnHost
     a, b = _dense("solve_triangular", a, b, factors=False)
-    how = "NTC".index(trans) if type(trans) is str else int(trans)
+    how = "NTC".index(trans) if isinstance(trans, str) else int(trans)
     return _triangular(a, b, lower=lower, trans=how, unit_diagonal=unit_diagonal)
 
 

@@ -97,6 +97,9 @@ def _mirrored(value: Any, path: str) -> Any:
         return wrappers.ufunc(value, f"duarray.{path.rpartition('.')[0]}")
     if not inspect.isroutine(value):
         return value
+    parent, _, name = path.rsplit(".", 2) if path.count(".") > 1 else ("", "", "")
+    if parent in CHAPTERS and vars(sys.modules[parent]).get(name) is value:
+        return getattr(importlib.import_module(f"duarray.{parent}"), name)  # by an old path
     if modules.public_name(value):  # one of NumPy's, as `fftshift` may be
         return modules.ours(value)
     return _function(value, path, sizing.FALLBACK)

@@ -22,6 +22,7 @@ from duarray._scipy.table import array_of, implements, is_whole, on_host, requir
 PATH = "scipy.ndimage.map_coordinates"
 MODES = ("constant", "grid-constant", "nearest", "mirror", "reflect", "grid-mirror", "grid-wrap")
 COST_OF_A_TAP = 6
+MAX_SPLINE_LENGTH = 32_000  # CuPy takes a thread for each 32 elements, in one block
 MAX_COORDINATE = 2**30
 
 Grid = Callable[[list[Any]], Any]
@@ -32,12 +33,16 @@ def _sampled(x: Any, shape: Sequence[int], grid: Grid, *options: Any) -> Any:
     output, order, mode, cval, prefilter = options
     if not (is_whole(order) and 0 <= order <= 5 and all(n > 0 for n in shape)):
         raise OnHost
+    order, shape = int(order), list(map(int, shape))
     work = (math.prod(shape) * (order + 1) ** x.ndim + x.size * (order > 1)) * COST_OF_A_TAP
     device_library.settle(PATH, [x], work)
     require(output is None, "it was given `output`")
     require(type(mode) is str and mode in MODES, "its mode is unusual")
     require(isinstance(cval, (int, float, numpy.floating)), "its `cval` is unusual")
     require(min(x.shape) > 1, "an axis has one element")
+    require(order < 2 or max(x.shape) <= MAX_SPLINE_LENGTH, "an axis is too long for a spline")
+    # SciPy folds a coordinate into the array before it rounds that, and CuPy after.
+    require(order or mode not in ("mirror", "reflect", "grid-mirror"), "it folds at order 0")
     is_copied = order == 0 and cval == 0 and x.dtype.char in "bBhHiI"
     require(x.dtype.char in "fd" or is_copied, "its values would be rounded, or are complex")
     require(math.isfinite(cval) or mode == "constant", "its `cval` is not finite")
@@ -45,7 +50,7 @@ def _sampled(x: Any, shape: Sequence[int], grid: Grid, *options: Any) -> Any:
     coordinates = within(x.device, lambda: grid(list(np.indices(shape, float, sparse=True))))
     require(np.abs(coordinates).max() < MAX_COORDINATE, "a coordinate is huge, or not finite")
     keywords = {
-        "order": int(order),
+        "order": order,
         "mode": mode,
         "cval": float(cval),
         "prefilter": bool(prefilter),
@@ -78,7 +83,7 @@ def map_coordinates(
 ) -> Any:
     x = array_of(input)
     given = array_of(np.asarray(coordinates) if type(coordinates) is tuple else coordinates)
-    if given.ndim < 2 or len(given) != x.ndim or given.dtype.kind not in "iuf":
+    if given.ndim < 2 or len(given) != x.ndim or given.dtype.char not in "bBhHiIlLqQfd":
         raise OnHost
     options = output, order, mode, cval, prefilter
     return _sampled(x, given.shape[1:], lambda _: given.astype(float, "C", copy=False), *options)
@@ -181,7 +186,9 @@ def rotate(
     prefilter: Any = True,
 ) -> Any:
     x, degrees = array_of(input), _numbers(angle, ())
-    require(x.ndim == 2 and type(axes) is tuple and set(axes) == {0, 1}, "it is not of one plane")
+    require(
+        x.ndim == 2 and type(axes) is tuple and axes in ((0, 1), (1, 0)), "it is not of one plane"
+    )
     cosine, sine = special.cosdg(degrees), special.sindg(degrees)
     turn = numpy.array([[cosine, sine], [-sine, cosine]])
     before = after = numpy.array(x.shape)

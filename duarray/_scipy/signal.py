@@ -29,6 +29,7 @@ PADDINGS = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 EXTENSIONS = {"zeros": "constant", "even": "reflect", "constant": "edge"}
 COST_OF_A_PRODUCT = 3
 MAX_DIRECT_TAPS = 1024
+MAX_WASTE = 16
 
 
 def _pair(first: Any, second: Any, mode: Any) -> tuple[Any, Any]:
@@ -60,7 +61,7 @@ def fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any
     named = range(a.ndim) if axes is None else [axes] if is_whole(axes) else axes
     if type(named) not in (range, list, tuple) or not all(map(is_whole, named)):
         raise OnHost
-    chosen = sorted({axis % a.ndim for axis in named if -a.ndim <= axis < a.ndim})
+    chosen = sorted({int(axis) % a.ndim for axis in named if -a.ndim <= axis < a.ndim})
     along = [axis for axis in chosen if a.shape[axis] > 1 and b.shape[axis] > 1]
     pairs = list(zip(a.shape, b.shape, strict=True))
     others_fit = all(n == m or 1 in (n, m) for i, (n, m) in enumerate(pairs) if i not in along)
@@ -83,9 +84,13 @@ def fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any
 
 def _direct(name: str, a: Any, b: Any, mode: str, starts: Sequence[int], padding: str) -> Any:
     """The convolution's valid part, once `a` is padded. `starts` are those of its "same" part."""
-    path, work = f"scipy.signal.{name}", a.size * b.size * COST_OF_A_PRODUCT
+    pairs = list(zip(a.shape, b.shape, strict=True))
+    count = math.prod([abs(n - m) + 1 if mode == "valid" else n for n, m in pairs])
+    path, work = f"scipy.signal.{name}", count * b.size * COST_OF_A_PRODUCT
     device_library.settle(path, [a], work)
     require(_covers(a, b), "its second operand is the larger")
+    # A device's library works on every element, and the valid part is cut from that.
+    require(a.size <= MAX_WASTE * count, "its valid part is small")
     dtype = numpy.result_type(a.dtype, b.dtype)
     require(dtype.kind in "iuf" and dtype.char != "e", f"it is of {dtype}")
     weights = on_host(b).astype(dtype)
@@ -127,9 +132,9 @@ def _in_any_dimensions(
     b = np.flip(b).conj() if correlates else b
     dtype = numpy.result_type(a.dtype, b.dtype)
     is_long = min(a.size, b.size) > MAX_DIRECT_TAPS or dtype.kind == "c"
-    if dtype.kind in "fc" and (method == "fft" or (method == "auto" and is_long)):
+    if method == "fft" or (method == "auto" and is_long):
+        require(dtype.kind in "fc", "it would round its transforms to integers")
         return fftconvolve(a, b, mode).astype(dtype, copy=False)
-    require(method != "fft", "it would round its transforms to integers")
     return _direct("convolve", a, b, mode, [(m - 1) // 2 for m in b.shape], "constant")
 
 
@@ -160,6 +165,7 @@ def stft(
     is_usual = is_whole(overlap) and is_whole(length) and 0 <= overlap < nperseg <= length
     if not is_usual or nperseg >= x.shape[axis] or scaling not in ("spectrum", "psd") or nfft == 0:
         raise OnHost
+    nperseg, overlap, length, axis = map(int, (nperseg, overlap, length, axis))
     step, half = nperseg - overlap, nperseg // 2
     work = cost_of_transform([x.size // step, length], [1])
     device_library.settle("scipy.signal.stft", [x], work)

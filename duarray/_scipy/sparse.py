@@ -73,13 +73,13 @@ def _is_private(holder: Any, key: Any) -> bool:
         is_own = not has_arrays or sys.getrefcount(holder[key]) == 2
         return is_own and all(_is_private(holder[key], i) for i in range(len(holder[key])))
     link = holder[key]
-    while isinstance(link, numpy.ndarray):
+    while issubclass(type(link), numpy.ndarray):
         if sys.getrefcount(link) > _ONE_HOLDER or weakref.getweakrefcount(link):
             return False
         if link.base is None:
             return bool(link.flags.owndata)
         link = link.base
-    return link is holder[key]
+    return link is holder[key] and type(link) is not duarray
 
 
 def _count_of_one_holder() -> int:
@@ -107,8 +107,10 @@ def _unwatched(matrix: Any) -> Any:
     return other
 
 
-def _parts(matrix: Any, device: Device, *, are_private: bool) -> list[duarray]:
-    rows = _unwatched(matrix).tocsr()
+def _parts(matrix: Any, device: Device, dtype: Any, *, are_private: bool) -> list[duarray]:
+    other = _unwatched(matrix)
+    other.data = other.data.astype(dtype, copy=False)  # before entries in one place are summed
+    rows = other.tocsr()
     starts, columns, values = rows.indptr, rows.indices, rows.data
     count = int(starts[-1])
     is_whole = len(starts) == matrix.shape[0] + 1 and 0 < count <= min(len(columns), len(values))
@@ -116,7 +118,8 @@ def _parts(matrix: Any, device: Device, *, are_private: bool) -> list[duarray]:
     # A kernel would read wherever they point.
     is_valid = is_whole and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
     require(is_valid and 0 <= columns.min() <= columns.max() < matrix.shape[1], "it is malformed")
-    return [(adopt if are_private else wrap)(real, device) for real in (values, columns, starts)]
+    take = adopt if are_private else wrap
+    return [x if type(x) is duarray else take(x, device) for x in (values, columns, starts)]
 
 
 def _on_device(matrix: Any, x: duarray) -> Any:
@@ -137,13 +140,11 @@ def _on_device(matrix: Any, x: duarray) -> Any:
         if resident.products < (2 if matrix.format == "csr" else PRODUCTS_BEFORE_CONVERTING):
             raise OnHost
     parts = resident.parts if resident and resident.parts else None
-    if parts is None or parts[0].device is not x.device:
-        parts = _parts(matrix, x.device, are_private=resident is not None)
+    if parts is None or (parts[0].device, parts[0].dtype) != (x.device, dtype):
+        parts = _parts(matrix, x.device, dtype, are_private=resident is not None)
         if resident is not None:
             resident.parts = parts
-    values, columns, starts = parts
-    arrays = [packed(values, dtype), packed(columns), packed(starts), packed(x, dtype)]
-    return device_library.call(PATH, arrays, work)
+    return device_library.call(PATH, [*map(packed, parts), packed(x, dtype)], work)
 
 
 def _patch(base: Any) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from typing import Any
 
 import numpy
@@ -10,7 +12,9 @@ from scipy import special
 from duarray._dispatch import device_library, ufuncs
 from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import FUSES, OnHost
+from duarray._native.core import flush_all
 from duarray._scipy.table import array_of, implements, require, require_finite
+from duarray._settings import settings
 from duarray.backend._ops import COSTLY, Op
 
 
@@ -54,7 +58,16 @@ def _is_silent() -> bool:
     return all(action == "ignore" or kind == "memory" for kind, action in special.geterr().items())
 
 
+@functools.wraps(special.seterr)
+def _after_pending_work(**actions: Any) -> Any:
+    """A loop reads the state when it runs, so what was recorded under the old one goes first."""
+    flush_all()
+    return _after_pending_work.__wrapped__(**actions)
+
+
 ufuncs.add_rows(OPS, _is_silent)
+if settings.adapt:  # `errstate` calls it too
+    special.seterr = sys.modules[special.errstate.__module__].seterr = _after_pending_work  # type: ignore[attr-defined]
 
 
 def _shifted(name: str, values: Any, axis: Any) -> tuple[Any, Any]:

@@ -46,6 +46,7 @@ def by_scipy(path):
 
     def call(*args, **options):
         assert all(type(value) is not numpy.ndarray for value in options.values())
+        assert options.get("cval") == options.get("cval") or options["cval"] is numpy.nan
         if module != "linalg":  # which cannot be imported without cuBLAS
             inspect.signature(CUPYS(path)).bind(*args, **options)
         result = function(*args, **options)

@@ -100,3 +100,23 @@ def test_scipys_error_state_applies_at_the_statement(backend):
     x = duarray.zeros(1000)
     with ours.special.errstate(all="raise"), pytest.raises(ours.special.SpecialFunctionError):
         ours.special.gammaln(x)
+
+
+def test_a_later_error_state_does_not_reach_pending_work(offloading):
+    pending = ours.special.gammaln(duarray.zeros(1000)) + 1
+    with ours.special.errstate(all="raise"):
+        assert pending.sum() == numpy.inf
+
+
+def test_a_filter_leaves_the_warnings_state_alone(device):
+    image = Data(duarray).image
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        for _ in range(3):
+            warnings.warn("once for this line", stacklevel=1)
+            ours.ndimage.sobel(image)
+    assert len(caught) == 1
+
+
+def test_an_old_path_leads_to_the_same_function():
+    with warnings.catch_warnings(action="ignore"):
+        assert ours.ndimage.filters.gaussian_filter is ours.ndimage.gaussian_filter

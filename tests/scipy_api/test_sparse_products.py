@@ -96,6 +96,18 @@ def test_a_change_through_an_earlier_alias_is_seen(alias, mode):
     check(program)
 
 
+def test_its_values_may_be_one_of_our_arrays(mode):
+    def program(np):
+        matrix, u, seen = tridiagonal(), np.linspace(0, 1, N), []
+        values = matrix.data = np.square(matrix.data)
+        for _ in range(40):
+            seen.append(matrix @ u)
+            values += 1
+        return seen
+
+    check(program)
+
+
 def test_the_matrix_remains_scipys_own(device):
     matrix = tridiagonal()
     for use in (pickle.dumps, copy.deepcopy, repr, lambda m: m + m):

@@ -157,6 +157,15 @@ ON_THE_DEVICE = {
             "line": lambda d: (d.line, d.line[:8], "same", {}),
         },
     ),
+    "signal.stft of NumPy's integers": lambda s, d: s.signal.stft(
+        d.line, nperseg=numpy.int64(64), noverlap=numpy.int16(9)
+    ),
+    "ndimage.shift into NaN": lambda s, d: s.ndimage.shift(
+        d.image, 2.5, order=numpy.uint8(3), cval=float("nan")
+    ),
+    "sparse repeated entries": lambda s, d: (
+        s.sparse.coo_array((numpy.full(3, 200, "u1"), ([0, 0, 1], [1, 1, 0])), (2, 300)) @ d.line
+    ),
     "signal.fftconvolve axes": lambda s, d: s.signal.fftconvolve(d.image, d.taps[:1], "same", 1),
     **each(
         "signal",
@@ -268,6 +277,12 @@ DECLINED = {
             "long integers": lambda d: (d.cells << 60, 3, {}),
         },
     ),
+    "holes of a vector": lambda s, d: s.ndimage.binary_fill_holes(d.line > 0),
+    "folding at order 0": lambda s, d: s.ndimage.shift(d.line, 1.5, order=0, mode="mirror"),
+    "an origin on an idle axis": lambda s, d: s.ndimage.maximum_filter(d.image, (1, 4), origin=-1),
+    "a long spline": lambda s, d: s.ndimage.shift(d.np.tile(d.line, 140), 0.5),
+    "a small valid part": lambda s, d: s.signal.correlate2d(d.image, d.image[1:], "valid"),
+    "long integers": lambda s, d: s.signal.convolve(*[d.np.tile(d.cells.ravel(), 2)] * 2),
     "sobel of bytes": lambda s, d: s.ndimage.sobel(d.bytes),
     "tiny weights": lambda s, d: s.ndimage.correlate(d.image, d.taps * 1e-17),
     "sums that wrap": lambda s, d: s.ndimage.convolve(d.bytes, CROSS),
@@ -287,6 +302,8 @@ REFUSED = {
     "no size": (RuntimeError, lambda s, d: s.ndimage.median_filter(d.image)),
     "structure": (ValueError, lambda s, d: s.ndimage.label(d.mask, d.taps)),
     "keyword": (TypeError, lambda s, d: s.ndimage.laplace(d.image, colour=1)),
+    "no mode": (RuntimeError, lambda s, d: s.ndimage.sobel(d.image, mode=None)),
+    "workers": (ValueError, lambda s, d: s.fft.dct(d.image, workers=0)),
     "order": (RuntimeError, lambda s, d: s.ndimage.zoom(d.image, 2, order=9)),
     "ranks": (ValueError, lambda s, d: s.signal.fftconvolve(d.image, d.line)),
     "valid": (ValueError, lambda s, d: s.signal.fftconvolve(d.image, d.sides[:2], "valid")),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from typing import Any
 
 import cupy
@@ -42,7 +43,8 @@ def _uploaded(options: dict[str, Any]) -> dict[str, Any]:
 
 def _in_float64(name: str, gpu: Gpu, image: Any, *more: Any, **options: Any) -> Any:
     if "cval" in options:
-        options["cval"] = float(options["cval"])  # it goes into the kernel's source
+        # It goes into the kernel's source, where CuPy knows a NaN only as that very object.
+        options["cval"] = numpy.nan if math.isnan(options["cval"]) else float(options["cval"])
     arrays = [_as(gpu, array, float) for array in (image, *more)]
     return _as(gpu, _function(f"ndimage.{name}")(*arrays, **_uploaded(options)), image.dtype)
 
