@@ -26,7 +26,7 @@ _HOMES = {
     "_functions.indexing.nonzero": "resident_positions",
     "_functions.random.draws": "draw",
     "_ndarray.attributes": "part_of_real set_attribute",
-    "_ndarray.flags": "may_become_writeable",
+    "_ndarray.flags": "export_may_become_writeable",
     "_ndarray.operators": "matmul_in_place operate operate_on_one",
     "_ndarray.printing": "summary",
     "_ndarray.protocols": "array_interface buffer_source for_library wants_a_lease",
@@ -35,7 +35,7 @@ _HOMES = {
         claims_ndarray claims_ndarray_now name_in_use role_of wants_real_from_ufunc
     """,
     "_interop.watching": "catch_up",
-    "_interop.tables": "table_of_reals",
+    "_interop.containers": "shallow_copy table_of_reals",
 }
 HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

@@ -19,7 +19,7 @@ def _is_foreign(value: Any, package: str) -> bool:
         maker = value.__globals__.get("__name__")  # `functools.wraps` copies `__module__`
     else:
         maker = value.__module__ if issubclass(type(value), type) else type(value).__module__
-    return not str(maker).startswith((package, "numpy", *_PYTHONS))
+    return not str(maker).startswith((package, "numpy", "duarray", *_PYTHONS))
 
 
 _AT_IMPORT = dict(vars(numpy))

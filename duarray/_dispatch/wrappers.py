@@ -161,7 +161,7 @@ class Indexer:
         return self._name
 
 
-class _Constructor(type):
+class Constructor(type):
     _real: type
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -177,7 +177,7 @@ class _Constructor(type):
 def constructor(real: type) -> type:
     """For a class of NumPy's that writes only to real arrays. Its instances are NumPy's own."""
     members = {"_real": real, "__module__": "duarray", "__doc__": real.__doc__}
-    return _Constructor(real.__name__, (), members)
+    return Constructor(real.__name__, (), members)
 
 
 for _kind in (Function, _UfuncMethod, Ufunc):

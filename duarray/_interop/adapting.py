@@ -8,8 +8,10 @@ import enum
 import sys
 import types
 from collections.abc import Callable, Mapping
+from importlib.machinery import ExtensionFileLoader
 from typing import Any, TypeVar, cast
 
+from duarray._interop.libraries import COMPILED
 from duarray._native import core
 
 Target = TypeVar("Target")
@@ -24,10 +26,20 @@ _COMPILED_KINDS = frozenset(
     "nb_method".split()
 )
 _SPECIAL_METHODS = frozenset(["__init__", "__call__", "__getitem__", "__setitem__"])
+_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow matmul and or xor".split()
+OPERATORS = frozenset(
+    [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r", "i")]
+    + [f"__{name}__" for name in "eq ne lt le gt ge contains".split()]
+)
 
 
-def _forwarded(name: str) -> Any:
-    return property(lambda self: getattr(self._real, name))
+class _Forwarded(str):
+    """A class's `__doc__` or `__module__`, which for an instance is that of what it wraps."""
+
+    name: str
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else getattr(instance._real, self.name)
 
 
 class Adapted(core.Adapter):
@@ -36,7 +48,9 @@ class Adapted(core.Adapter):
     __slots__ = ("__weakref__",)
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__, cls.__module__ = _forwarded("__doc__"), _forwarded("__module__")
+        for name in ("__doc__", "__module__"):
+            setattr(cls, name, forwarded := _Forwarded(vars(Adapted)[name]))
+            forwarded.name = name
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
@@ -101,6 +115,9 @@ class _Class(Adapted):
     def __subclasscheck__(self, kind: type) -> bool:
         return issubclass(kind, self._real)
 
+    def __or__(self, other: Any) -> Any:
+        return self._real | other
+
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type]:
         return (self._real,)
 
@@ -114,40 +131,45 @@ core.make_callable(_Class)
 core.make_callable(_Method, is_method=True)
 
 
-def _wrapper(function: Callable[..., Any], is_in_place: bool = False) -> Any:
+def _wrapper(function: Callable[..., Any], *details: bool) -> Any:
     binds = hasattr(type(function), "__get__") and type(function) is not types.MethodType
-    return (_Method if binds else _Function)(function, is_in_place)
+    return (_Method if binds else _Function)(function, *details)
 
 
-def wrapped_in_place(function: Callable[..., Any]) -> Any:
+def wrapped_in_place(function: Any, *, nests: bool = True, has_self: bool = False) -> Any:
     """A wrapper that is to take the function's place in its library."""
-    return _wrapper(function, is_in_place=True)
+    return _wrapper(function, True, nests, has_self)
 
 
 def _is_compiled(value: Any) -> bool:
     return type(value).__name__ in _COMPILED_KINDS
 
 
-def _is_any_function(value: Any) -> bool:
-    return _is_compiled(value) or type(value) is types.FunctionType
+def _is_usual(name: str, function: Any) -> bool:
+    return _is_compiled(function) and (name in _SPECIAL_METHODS or not name.startswith("__"))
+
+
+def _is_public(name: str, function: Any) -> bool:
+    is_function = _is_compiled(function) or type(function) is types.FunctionType
+    return is_function and (name in _SPECIAL_METHODS | OPERATORS or not name.startswith("_"))
 
 
 def wrap_methods(
-    kind: type, wanted: Callable[[Any], bool] = _is_compiled, replaced: Replaced | None = None
-) -> None:
+    kind: type, wanted: Callable[[str, Any], bool] = _is_usual, *, nests: bool = True
+) -> Replaced:
+    replaced: Replaced = {}
     for name, member in list(vars(kind).items()):
-        if name.startswith("__") and name not in _SPECIAL_METHODS:
-            continue
         decorator = type(member) if type(member) in (staticmethod, classmethod) else None
         function = member.__func__ if decorator else member
-        if wanted(function):
-            wrapper = wrapped_in_place(function)
+        if wanted(name, function):
+            has_self = decorator is not staticmethod and hasattr(type(function), "__get__")
+            wrapper = wrapped_in_place(function, nests=nests, has_self=has_self)
             if type(function) is types.ClassMethodDescriptorType:
                 decorator = classmethod
             with contextlib.suppress(TypeError, AttributeError):  # a metaclass may refuse
                 core.set_method(kind, name, decorator(wrapper) if decorator else wrapper)
-            if replaced is not None:
                 replaced[id(function)] = wrapper
+    return replaced
 
 
 def _is_made_in(module_name: str, name: str, value: Any) -> bool:
@@ -155,6 +177,8 @@ def _is_made_in(module_name: str, name: str, value: Any) -> bool:
     home = getattr(value, "__module__", None)
     if home is None:
         return getattr(value, "__self__", None) is None
+    if home == "numpy":
+        return False  # its types are in every library's hands
     if home == "builtins":
         return isinstance(value, type) and value.__name__ == name and not hasattr(builtins, name)
     path = module_name.split(".")
@@ -185,13 +209,15 @@ def _with_submodules(module: types.ModuleType) -> list[types.ModuleType]:
 def wrap_compiled(module: types.ModuleType, module_name: str) -> Replaced:
     """Wrap, in place, the compiled functions and methods that the module defines."""
     replaced: Replaced = {}
+    nests, methods = COMPILED[module_name.partition(".")[0]]
     for names in map(vars, _with_submodules(module)):
         for name, value in names.items():
             if _is_compiled(value) and not name.startswith("__"):
                 if _is_made_in(module_name, name, value):
-                    names[name] = replaced.setdefault(id(value), wrapped_in_place(value))
-    for kind in compiled_classes(module, module_name):
-        wrap_methods(kind, replaced=replaced)
+                    wrapper = wrapped_in_place(value, nests=nests)
+                    names[name] = replaced.setdefault(id(value), wrapper)
+    for kind in compiled_classes(module, module_name) if methods else ():
+        replaced |= wrap_methods(kind, nests=nests)
     return replaced
 
 
@@ -238,12 +264,16 @@ def adapt(function_or_module: Target) -> Target:
     if issubclass(type(target), (Adapted, _Module)):
         return function_or_module
     if isinstance(target, types.ModuleType):
+        if isinstance(getattr(target, "__loader__", None), ExtensionFileLoader):
+            for kind in compiled_classes(target, target.__name__):  # which its functions may return
+                wrap_methods(kind, _is_public)
         return cast(Target, _Module(target))
     if isinstance(target, type):
         for kind in target.__mro__:
             if _is_made_in(target.__module__, kind.__name__, kind):
-                wrap_methods(kind, _is_any_function)
-        return cast(Target, _Class(target, False))
+                wrap_methods(kind, _is_public)
+        makes_its_own = cast(Any, target).__new__ is not object.__new__
+        return cast(Target, _Class(target) if makes_its_own else target)
     if not callable(target):
         raise TypeError(
             f"duarray.adapt takes a function, a class or a module, not {type(target).__name__}. "

@@ -17,10 +17,8 @@ _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF", "LOAD_CLAS
 _CALLS = ("PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _LEAVING = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_", "RAISE_", "RERAISE")
 # Python's own ways to ask for a class. Whoever uses them is written in Python.
-_ASKING = frozenset(
-    "isinstance __class__ getattr __getattribute__ __instancecheck__ _abc_instancecheck super "
-    "dir".split()
-)
+_TESTS = ("isinstance", "__instancecheck__")
+_ASKING = {*_TESTS, *"__class__ getattr __getattribute__ _abc_instancecheck super dir".split()}
 
 _names = core.Cache("callers", 4096)
 
@@ -76,7 +74,7 @@ def _names_by_offset(code: CodeType) -> dict[int, str | None]:
         if step.opname in _CALLS:
             # Before the arguments lie two slots, of which either may be the function.
             start = max(len(stack) - 1, 0)
-            passed = "isinstance" if "isinstance" in before[start + 2 :] else None  # as to `map`
+            passed = next(filter(_TESTS.__contains__, before[start + 2 :]), None)  # as to `map`
             found[step.offset] = passed or next(filter(None, before[start:][:2][::-1]), None)
             stack = before if step.opname == "PRECALL" else [*stack[:start], passed]
         elif step.opname in _ATTRIBUTE_LOADS:

@@ -33,14 +33,32 @@ def opencv(cv2: Any) -> None:
     # Its package takes the compiled module's place among the imported ones.
     compiled = getattr(cv2, "_native", cv2)
     adapting.rebind(adapting.wrap_compiled(compiled, "cv2"))
-    store = adapting.adapt(object.__setattr__)  # as in `kalman.transitionMatrix = array`
     for kind in adapting.compiled_classes(compiled, "cv2"):
         if types.GetSetDescriptorType in map(type, vars(kind).values()):
-            core.set_method(kind, "__setattr__", store)
+            core.set_method(kind, "__setattr__", _store)
+
+
+def _store(instance: Any, name: str, value: Any) -> None:
+    """As in `kalman.transitionMatrix = array`."""
+    is_compiled = type(getattr(type(instance), name, None)) is types.GetSetDescriptorType
+    object.__setattr__(instance, name, core.real_views(value) if is_compiled else value)
+
+
+@_patches
+def numpy_random(random: Any) -> None:
+    """For code that imports NumPy itself. Its `shuffle` would duplicate the rows of our arrays."""
+    for kind in (random.Generator, random.RandomState, random.SeedSequence):
+        adapting.wrap_methods(kind, nests=False)
+    adapting.rebind({id(random.shuffle): random.shuffle.__self__.shuffle})
 
 
 def pandas(library: Any) -> None:
     core.look_into_tables((library.Series, library.DataFrame))
+    if settings.adapt:
+        scalars = library.Timestamp, library.Timedelta, type(library.NA), type(library.NaT)
+        for kind in {kind for scalar in scalars for kind in scalar.__mro__}:
+            if kind.__module__.startswith("pandas"):
+                adapting.wrap_methods(kind, lambda name, _: name in adapting.OPERATORS, nests=False)
 
 
 @_patches
@@ -54,6 +72,26 @@ def polars(library: Any) -> None:
     imports: Any = importlib.import_module("polars._dependencies")
     might_be = imports._might_be
     imports._might_be = lambda kind, package: might_be(_as_numpys(kind), package)
+    _give_real_results(library.Series, "map_elements", 0)
+    _give_real_results(library.DataFrame, "map_rows", 0)
+
+
+def _give_real_results(kind: type, name: str, place: int) -> None:
+    """Wrap a method whose argument `function`, at this place, returns values to compiled code."""
+    method = getattr(kind, name)
+
+    def converting(function: Any) -> Any:
+        return functools.wraps(function)(lambda *args: core.real_views(function(*args)))
+
+    @functools.wraps(method)
+    def call(self: Any, *args: Any, **options: Any) -> Any:
+        if callable(options.get("function")):
+            options["function"] = converting(options["function"])
+        elif len(args) > place and callable(args[place]):
+            args = (*args[:place], converting(args[place]), *args[place + 1 :])
+        return method(self, *args, **options)
+
+    core.set_method(kind, name, call)
 
 
 def _as_numpys(kind: type) -> type:
@@ -120,13 +158,30 @@ def numba(library: Any) -> None:
     read_global, read_cell = reader.get_global_value, reader.get_closure_value
     reader.get_global_value = lambda self, name: _numpys_own(read_global(self, name))
     reader.get_closure_value = lambda self, index: _numpys_own(read_cell(self, index))
-    dispatcher.__call__ = adapting.wrapped_in_place(dispatcher.__call__)
+    for kind in (dispatcher, importlib.import_module("numba.stencils.stencil").StencilFunc):
+        kind.__call__ = adapting.wrapped_in_place(kind.__call__, has_self=True)
+    lowering = importlib.import_module("numba.core.pylowering").PyLower
+    look_up, constant = lowering.lower_global, lowering.lower_const
+    overload = library.extending.overload
+
+    def lower_global(self: Any, name: str, value: Any) -> Any:
+        """Object mode reads a name again as it runs, and would find ours."""
+        home = value.__name__ if type(value) is types.ModuleType else None
+        is_numpys = str(home or getattr(value, "__module__", "")).partition(".")[0] == "numpy"
+        return constant(self, value) if is_numpys else look_up(self, name, value)
+
+    @functools.wraps(overload)
+    def overload_numpys(function: Any, *args: Any, **options: Any) -> Any:
+        return overload(_numpys_own(function), *args, **options)
+
+    lowering.lower_global = lower_global
+    adapting.rebind({id(overload): overload_numpys})
 
 
 def _numpys_own(value: Any) -> Any:
     """What a name in jitted code would hold, had the program imported NumPy."""
-    if issubclass(type(value), (wrappers.Function, wrappers.Ufunc)):
-        return value._real
+    if issubclass(type(value), (wrappers.Function, wrappers.Ufunc, wrappers.Constructor)):
+        return value.__wrapped__ if issubclass(type(value), wrappers.Function) else value._real
     if type(value) is types.ModuleType and value.__name__.partition(".")[0] == "duarray":
         path = value.__name__.removeprefix("duarray")
         is_scipys = path.split(".")[1:2] == ["scipy"]
@@ -142,6 +197,9 @@ def duckdb(library: Any) -> None:
         replaced[id(function)] = _with_real_variables(function)
         core.set_method(connection, name, _with_real_variables(getattr(connection, name)))
     adapting.rebind(replaced)
+    relation = library.DuckDBPyRelation
+    core.set_method(relation, "query", _with_real_variables(relation.query))
+    _give_real_results(connection, "create_function", 1)
 
 
 def _with_real_variables(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-COMPILED = frozenset(
-    "cv2 _duckdb duckdb h5py netCDF4 cftime pyarrow scipy skimage "
-    "_polars_runtime_32 _polars_runtime_64 _polars_runtime_compat polars".split()
-)
+from typing import NamedTuple
+
+
+class Reach(NamedTuple):
+    nests: bool = True  # whether arrays within lists, tuples, dicts and object arrays are found
+    methods: bool = True
+
+
+COMPILED = {
+    **dict.fromkeys(("cv2", "duckdb", "_duckdb", "h5py", "netCDF4", "cftime", "pyarrow"), Reach()),
+    **dict.fromkeys([f"_polars_runtime_{build}" for build in ("32", "64", "compat")], Reach()),
+    "polars": Reach(),
+    # These hand containers on to the user's callbacks, which must get the very same ones.
+    **dict.fromkeys(("scipy", "skimage", "sklearn"), Reach(nests=False)),
+    "pandas": Reach(nests=False, methods=False),
+}
 """Packages whose compiled functions and methods are wrapped, so that they receive real views."""
 
 NOT_WRAPPED = ("scipy._lib.",)  # it only passes arrays on, perhaps to code that keeps ours
@@ -18,6 +30,7 @@ ENTRIES = {
     "duckdb": "entries:duckdb",
     "jax": "entries:jax",
     "numba": "entries:numba",
+    "numpy.random": "entries:numpy_random",
     "orjson": "entries:orjson",
     "pandas": "entries:pandas",
     "PIL.Image": "entries:pillow",

@@ -17,6 +17,9 @@ cdef extern from "Python.h":
     """
     int set_any_method(object kind, object name, object member) except -1
 
+cdef enum:
+    LONG_COLUMN = 1024
+
 cdef unsigned long NESTS = (
     Py_TPFLAGS_DICT_SUBCLASS | Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS
 )
@@ -81,7 +84,7 @@ cdef class Crossing:
 
     cdef dict reals  # by the `id` of the original
     cdef dict originals  # by the `id` of what stands for it
-    cdef list copies  # of lists and dicts, each with what it held when it was made
+    cdef list copies  # of lists, dicts and object arrays, each with what it held when it was made
 
     cpdef real(self, value, int depth=0):
         if not may_hold_ours(<PyObject*>value) or depth > MAX_NESTING:
@@ -140,18 +143,20 @@ cdef class Crossing:
 
     cdef object changed(self, nest, dict changes):
         if isinstance(nest, tuple):
-            items = [changes.get(place, item) for place, item in enumerate(nest)]
-            return nest._make(items) if hasattr(nest, "_make") else tuple(items)
-        copy = nest.copy()
+            items = tuple([changes.get(place, item) for place, item in enumerate(nest)])
+            if type(nest) is tuple:
+                return items
+            return nest._make(items) if hasattr(nest, "_make") else nest
+        copy = nest.copy() if type(nest) is list or type(nest) is dict else general.shallow_copy(nest)
         for key, real in changes.items():
             copy[key] = real
         self.copies.append((copy, contents(copy)))
         return copy
 
     cdef object of_objects(self, real, int depth):
-        if type_number(real_dtype(real)) != NPY_OBJECT or not real.size:
+        if type_number(real_dtype(real)) != NPY_OBJECT or depth > MAX_NESTING:
             return real
-        if type(real.flat[0]) is str:  # a column of text, which is long and holds nothing else
+        if real.size > LONG_COLUMN and type(real.flat[0]) is str:  # text, not worth a search
             return real
         changes = self.changes_in(real.ravel().tolist(), depth)
         if changes is None:
@@ -160,6 +165,7 @@ cdef class Crossing:
         for place, item in changes.items():
             cell = real_data(copy) + <Py_ssize_t>place * sizeof(PyObject*)
             pack_element(real_dtype(copy), cell, item)
+        self.copies.append((copy, contents(copy)))
         return copy
 
     cdef object original(self, value):
@@ -176,6 +182,10 @@ cdef class Crossing:
             now = contents(copy)
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
                 nest = self.original(copy)
+                if is_real(copy):
+                    for place, item in enumerate(now):
+                        nest[numpy.unravel_index(place, copy.shape)] = self.original(item)
+                    continue
                 nest.clear()
                 if isinstance(nest, dict):
                     nest.update({key: self.original(item) for key, item in copy.items()})
@@ -185,6 +195,8 @@ cdef class Crossing:
 
 
 cdef list contents(nest):
+    if is_real(nest):
+        return nest.ravel().tolist()
     return [*nest, *nest.values()] if isinstance(nest, dict) else list(nest)
 
 
@@ -198,9 +210,12 @@ cdef class Adapter(Callable):
 
     cdef readonly object _real
     cdef readonly bint _is_in_place  # whether the library itself now holds it
+    cdef bint nests, has_self
 
-    def __cinit__(self, real, bint is_in_place):
+    def __cinit__(self, real, bint is_in_place=False, bint nests=True, bint has_self=False):
+        """Without `nests`, only arguments that are our arrays are replaced. A `self` never is."""
         self._real, self._is_in_place = real, is_in_place
+        self.nests, self.has_self = nests, has_self
         self.vectorcall = <void*>adapter_vectorcall
 
 
@@ -208,13 +223,16 @@ cdef object adapter_vectorcall(Adapter adapter, PyObject** args, size_t flagged,
     cdef Py_ssize_t place, count = PyVectorcall_NARGS(flagged)
     cdef Py_ssize_t total = count + (0 if names == NULL else length(<object>names))
     cdef Crossing crossing
-    for place in range(total):
-        if may_hold_ours(args[place]):
+    for place in range(adapter.has_self, total):
+        if may_hold_ours(args[place]) if adapter.nests else type(<object>args[place]) is duarray:
             break
     else:
         return PyObject_Vectorcall(adapter._real, args, flagged, names)
     crossing = Crossing.__new__(Crossing)
-    cdef list reals = [crossing.real(<object>args[place]) for place in range(total)]
+    cdef list reals = [<object>args[place] for place in range(total)]
+    for place in range(adapter.has_self, total):
+        if adapter.nests or type(reals[place]) is duarray:
+            reals[place] = crossing.real(reals[place], 0 if adapter.nests else MAX_NESTING)
     if not crossing.originals:
         return PyObject_Vectorcall(adapter._real, args, flagged, names)
     try:

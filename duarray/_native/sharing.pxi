@@ -27,7 +27,7 @@ cdef class Lease:
         if self.block is None:
             raise BufferError("nothing has been leased")
         if flags & PyBUF_WRITABLE and not self.is_writeable and self.array is not None:
-            if general.may_become_writeable(self.array):
+            if general.export_may_become_writeable(self.array):
                 self.open_to_writes()
         nbytes = 0 if self.buffer is None else self.buffer.nbytes
         PyBuffer_FillInfo(view, self, self.block.data, nbytes, not self.is_writeable, flags)

@@ -30,6 +30,11 @@ def may_become_writeable(array: duarray) -> bool:
     return owner is array or owner.flags.writeable
 
 
+def export_may_become_writeable(array: duarray) -> bool:
+    """A real view of it follows the owner's flag, as any view does."""
+    return (array._writeable or owner_of(array) is not array) and may_become_writeable(array)
+
+
 class Flags:
     __slots__ = ("_array",)
     writebackifcopy = False

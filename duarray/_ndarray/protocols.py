@@ -18,7 +18,7 @@ from duarray._dispatch import modules
 from duarray._dispatch.fallback import run_on_host
 from duarray._general import general
 from duarray._layout import is_numeric
-from duarray._ndarray.flags import may_become_writeable
+from duarray._ndarray.flags import export_may_become_writeable
 
 
 def as_real(self: duarray, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -47,7 +47,9 @@ def wants_a_lease(self: duarray, frame: FrameType | None) -> bool:
     """Whether NumPy is converting a read-only view, which only a lease lets it make writeable."""
     if not self._is_numeric or self._writeable:
         return False
-    return general.name_in_use(frame) in ("asarray", "asanyarray") and may_become_writeable(self)
+    return general.name_in_use(frame) in ("asarray", "asanyarray") and export_may_become_writeable(
+        self
+    )
 
 
 def array_interface(self: duarray) -> dict[str, Any]:

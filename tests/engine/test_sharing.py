@@ -175,6 +175,15 @@ def test_read_only_is_kept_in_both_directions(size, mode):
         x.flags.writeable = True
 
 
+def test_a_real_view_of_a_read_only_owner_stays_so(mode):
+    def program(np):
+        x = np.arange(40.0) * 2
+        x.flags.writeable = False
+        numpy.asarray(x)[:].flags.writeable = True
+
+    check(program, raises=ValueError)
+
+
 @pytest.mark.parametrize("size", [4, 40])
 @pytest.mark.parametrize("frozen", ["view", "both"])
 @pytest.mark.parametrize("export", [lambda x: x.__array__(), lambda x: numpy.asarray(x)])

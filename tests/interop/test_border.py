@@ -147,6 +147,7 @@ ASKING_IN_PYTHON = [
     lambda x: all(map(isinstance, [x], [numpy.ndarray])),
     lambda x: getattr(x, "__class__", None) is numpy.ndarray,
     lambda x: x.__class__.__name__ == "ndarray",
+    lambda x: any(map(numpy.ndarray.__instancecheck__, [x])),
     lambda x: eval("isinstance(x, numpy.ndarray)"),
 ]
 
@@ -301,6 +302,36 @@ def test_an_adapted_function_may_change_its_containers():
     items.append(items)
     duarray.adapt(lambda a, b: (a.insert(0, 5), b.update(y=b["x"])))(items, table)
     assert items[0] == 5 and items[1] is table["x"] is table["y"] is x and items[2] is items
+
+
+def test_an_adapted_function_keeps_subclasses_and_may_store_in_an_object_array():
+    class Settings(dict):
+        pass
+
+    x = duarray.ones(3)
+    cells = in_objects(duarray, x)
+    kind = duarray.adapt(lambda a, b: (a.__setitem__(0, b["x"]), type(b))[1])(cells, Settings(x=x))
+    assert kind is Settings and cells[0] is cells[1] is x
+
+
+def test_adapting_a_class_leaves_its_instances_as_they_are():
+    code = """
+        import duarray as np, pandas, sklearn.utils
+        table = np.adapt(pandas).DataFrame({"a": [1]})
+        bunch = np.adapt(sklearn.utils).Bunch()
+        bunch["a"] = np.ones(2)
+        bunch["b"] = 2
+        print(len(pandas.concat([table, table]).merge(table)), bunch.a, bunch.b)
+    """
+    assert run_python(code).stdout == "2 [1. 1.] 2\n"
+
+
+def test_a_subclass_of_opencvs_keeps_its_own_attributes():
+    import cv2
+
+    tracker = type("Tracker", (cv2.KalmanFilter,), {})(2, 1)
+    tracker.history = history = [duarray.ones(3)]
+    assert tracker.history is history
 
 
 def test_one_array_given_twice_is_one_view():

@@ -24,9 +24,10 @@ import pydantic
 import sympy
 import xarray as xr
 import xgboost
-from scipy import sparse, spatial
+from scipy import integrate, optimize, sparse, spatial
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import factorized, spilu, splu
+from sklearn import tree
 
 from library_calls import assigned, filled, stored, through_a_file
 
@@ -140,6 +141,28 @@ NUMBA = {
 }
 
 
+def in_object_mode(d):
+    def body(v):
+        with numba.objmode(total="float64[:]"):
+            total = np.cumsum(v)  # noqa: F821 - given below
+        return total * 2
+
+    return numba.njit(types.FunctionType(body.__code__, {"np": d.np, "numba": numba}))(d.t)
+
+
+def overloaded(d):
+    np = d.np
+    numba.extending.overload(np.polyval)(lambda p, x: lambda p, x: p[0] * x + p[1])
+    return numba.njit(lambda p: np.polyval(p, 2.0))(d.y)
+
+
+NUMBA |= {
+    "stencil": lambda d: numba.stencil(lambda a: a[-1] + a[1])(d.y),
+    "objmode": in_object_mode,
+    "overload": overloaded,
+}
+
+
 def boosted(d, **options):
     data = xgboost.DMatrix(d.table, d.y, **options)
     return xgboost.train({"nthread": 1}, data, 2)
@@ -174,6 +197,7 @@ POLARS = {
     "arithmetic": lambda d: (pl.Series(d.t) * d.y + d.np.sqrt(pl.Series(d.t))).to_list(),
     "scatter": lambda d: pl.Series(d.t).scatter(d.order[:4], d.y[:4]).to_list(),
     "list of rows": lambda d: pl.Series(list(d.table)).to_list(),
+    "map_elements": lambda d: pl.Series(d.t).map_elements(lambda v: d.y[:2] * v).to_list(),
     "map_batches": lambda d: (
         polars_frame(d).select(pl.col("t").map_batches(d.np.cumsum, pl.Float64)).rows()
     ),
@@ -271,6 +295,12 @@ DUCKDB = {
     "list of arrays": lambda d: registered([d.t, d.order]),
     "DataFrame": lambda d: registered(d.frame),
     "object column": lambda d: registered(nested_column(d)),
+    "function": lambda d: (
+        duckdb.connect()
+        .create_function("f", lambda v: d.t[:2] * v, ["DOUBLE"], "DOUBLE[]")
+        .sql("select f(2)")
+        .fetchall()
+    ),
     "parameter": lambda d: duckdb.execute("select ?::double[]", [d.t[:3]]).fetchall(),
 }
 
@@ -291,7 +321,44 @@ def validated(d):
     return Model(values=d.t).values
 
 
+def switched_midway(d):
+    settings = optimize.OptimizeResult(weights=d.t, push=0.0)
+
+    def slope(y, t, given):
+        settings.push = float(t > 1)
+        return [given.push * given.weights[8]]
+
+    return integrate.odeint(slope, [0.0], [0, 3], args=(settings,), hmax=0.1)
+
+
+def shuffled(d, shuffle):
+    numpy.random.seed(0)
+    shuffle(d.table)
+    return d.table
+
+
 OTHERS = {
+    "scipy args of a callback": switched_midway,
+    "sklearn tree": lambda d: (
+        tree.DecisionTreeRegressor(random_state=0)
+        .fit(d.table, d.y)
+        .tree_.apply(d.table.astype("f"))
+    ),
+    "pandas scalars": lambda d: [
+        pd.Timedelta("1s") / (d.order + 1).astype("m8[s]"),
+        pd.Timedelta("1s") * d.order,
+        pd.Timestamp("1970-01-09") > d.order.astype("M8[D]"),
+        str(pd.NA * d.t),
+    ],
+    "pandas objects": lambda d: [
+        pd.isna(d.np.array(["a", None])),
+        pd.Series(["a"], dtype=object) == d.np.array(["a"], object),
+    ],
+    "real NumPy's shuffle": lambda d: shuffled(d, numpy.random.shuffle),
+    "real NumPy's generator": lambda d: [
+        shuffled(d, numpy.random.default_rng(d.order).shuffle),
+        numpy.random.default_rng(0).random(out=d.t) + d.t,
+    ],
     "orjson nested": lambda d: as_json([d.table, {"m": d.mask}, Holder(d.rgb)]),
     "orjson with a default": lambda d: as_json([d.t, io.BytesIO], default=repr),
     "pydantic": validated,
