@@ -211,10 +211,8 @@ cdef class duarray:
         if self._buffer is not None and not self._writeable and PyEval_GetFrame() != NULL:
             if general.wants_a_lease(self, <object>PyEval_GetFrame()):
                 raise BufferError("NumPy is to take this array through __array__")
-        if self._buffer is not None and self._buffer.is_writeable() and self.count < MIN_SIZE:
-            source = leased(self, True)
-        elif self._buffer is not None and self._buffer.hook is None:
-            source = export(self, True)
+        if self._buffer is not None:
+            source = shared_real(self)
         else:
             source = general.buffer_source(self, flags & PyBUF_FORMAT != 0)
         PyObject_GetBuffer(source, view, flags)

@@ -30,7 +30,7 @@ cdef tuple table_types = ()
 
 cdef object answer_for(void* frame, Cache answers, str question):
     """What the general path says of the instruction that the frame is at, asked only once."""
-    code = (<object>frame).f_code
+    code = code_of(frame)
     key = (<int64_t><uintptr_t><PyObject*>code << 16) ^ PyFrame_GetLasti(frame)
     found = answers.get(key)
     if found is None or (<tuple>found)[0] is not code:
@@ -78,6 +78,14 @@ cdef inline bint may_hold_ours(PyObject* value) noexcept:
     return False
 
 
+cdef object shared_real(duarray array):
+    if array._buffer is None:
+        return real_of(array)
+    if array._buffer.is_writeable() and array.count < MIN_SIZE:
+        return leased(array, True)
+    return export(array, True) if array._buffer.hook is None else general.shared_on_host(array)
+
+
 @cython.final
 cdef class Crossing:
     """Some values on their way to another library, with real views in place of our arrays."""
@@ -86,11 +94,12 @@ cdef class Crossing:
     cdef dict originals  # by the `id` of what stands for it
     cdef list copies  # of lists, dicts and object arrays, each with what it held when it was made
 
+    def __cinit__(self):
+        self.reals, self.originals, self.copies = {}, {}, []
+
     cpdef real(self, value, int depth=0):
         if not may_hold_ours(<PyObject*>value) or depth > MAX_NESTING:
             return value
-        if self.reals is None:
-            self.reals, self.originals, self.copies = {}, {}, []
         key = <uintptr_t><PyObject*>value
         found = self.reals.get(key)
         if found is not None:
@@ -105,15 +114,8 @@ cdef class Crossing:
         return real
 
     cdef object converted(self, value, int depth):
-        cdef duarray array
         if type(value) is duarray:
-            array = <duarray>value
-            if array._buffer is None:
-                real = real_of(array)
-                return self.of_objects(real, depth) if holds_objects(array) else real
-            if array._buffer.is_writeable() and array.count < MIN_SIZE:
-                return leased(array, True)
-            return general.shared_on_host(array)
+            value = shared_real(<duarray>value)
         if is_real(value):
             return self.of_objects(value, depth)
         if not Py_TYPE(value).tp_flags & NESTS:
@@ -154,7 +156,7 @@ cdef class Crossing:
         return copy
 
     cdef object of_objects(self, real, int depth):
-        if type_number(real_dtype(real)) != NPY_OBJECT or depth > MAX_NESTING:
+        if type_number(real_dtype(real)) != NPY_OBJECT:
             return real
         if real.size > LONG_COLUMN and type(real.flat[0]) is str:  # text, not worth a search
             return real
@@ -170,12 +172,6 @@ cdef class Crossing:
 
     cdef object original(self, value):
         return self.originals.get(<uintptr_t><PyObject*>value, value)
-
-    cdef object returned(self, result):
-        """A function that gives an argument back gives the caller's own."""
-        if type(result) is not tuple:
-            return self.original(result)
-        return tuple([self.original(item) for item in result])
 
     cdef int pass_changes_back(self) except -1:
         for copy, before in self.copies:
@@ -219,24 +215,56 @@ cdef class Adapter(Callable):
         self.vectorcall = <void*>adapter_vectorcall
 
 
+cdef bint has_nested_arrays(PyObject* value) noexcept:
+    """False for what certainly holds none of ours, such as a point or a shape."""
+    if value.ob_type == <PyTypeObject*>duarray:
+        return (<duarray>value)._buffer is None and holds_objects(<duarray>value)
+    if value.ob_type != <PyTypeObject*>tuple:
+        return may_hold_ours(value)
+    for place in range(length(<object>value)):
+        if may_hold_ours(item_array(<object>value)[place]):
+            return True
+    return False
+
+
 cdef object adapter_vectorcall(Adapter adapter, PyObject** args, size_t flagged, PyObject* names):
     cdef Py_ssize_t place, count = PyVectorcall_NARGS(flagged)
     cdef Py_ssize_t total = count + (0 if names == NULL else length(<object>names))
-    cdef Crossing crossing
+    cdef bint has_ours = False
+    cdef Crossing crossing = None
     for place in range(adapter.has_self, total):
-        if may_hold_ours(args[place]) if adapter.nests else type(<object>args[place]) is duarray:
-            break
-    else:
+        has_ours |= args[place].ob_type == <PyTypeObject*>duarray
+        if adapter.nests and crossing is None and has_nested_arrays(args[place]):
+            crossing = Crossing.__new__(Crossing)
+    if crossing is None and not has_ours:
         return PyObject_Vectorcall(adapter._real, args, flagged, names)
-    crossing = Crossing.__new__(Crossing)
     cdef list reals = [<object>args[place] for place in range(total)]
     for place in range(adapter.has_self, total):
-        if adapter.nests or type(reals[place]) is duarray:
-            reals[place] = crossing.real(reals[place], 0 if adapter.nests else MAX_NESTING)
-    if not crossing.originals:
-        return PyObject_Vectorcall(adapter._real, args, flagged, names)
+        if crossing is not None:
+            reals[place] = crossing.real(reals[place])
+        elif args[place].ob_type == <PyTypeObject*>duarray:
+            first = place_of(args[place], args, total)
+            reals[place] = reals[first] if first < place else shared_real(<duarray>args[place])
     try:
         result = PyObject_Vectorcall(adapter._real, item_array(reals), count, names)
-        return crossing.returned(result)
     finally:
-        crossing.pass_changes_back()
+        if crossing is not None:
+            crossing.pass_changes_back()
+    # A function that gives an argument back gives the caller's own.
+    if type(result) is not tuple:
+        return callers_own(result, args, reals, crossing)
+    return tuple([callers_own(item, args, reals, crossing) for item in <tuple>result])
+
+
+cdef inline Py_ssize_t place_of(PyObject* value, PyObject** values, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t place = 0
+    while place < count and values[place] != value:
+        place += 1
+    return place
+
+
+cdef inline object callers_own(value, PyObject** args, list reals, Crossing crossing):
+    cdef Py_ssize_t place = place_of(<PyObject*>value, item_array(reals), len(reals))
+    if place < len(reals):
+        return <object>args[place]
+    return value if crossing is None else crossing.original(value)
