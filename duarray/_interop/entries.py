@@ -54,11 +54,30 @@ def numpy_random(random: Any) -> None:
 
 def pandas(library: Any) -> None:
     core.look_into_tables((library.Series, library.DataFrame))
-    if settings.adapt:
-        scalars = library.Timestamp, library.Timedelta, type(library.NA), type(library.NaT)
-        for kind in {kind for scalar in scalars for kind in scalar.__mro__}:
-            if kind.__module__.startswith("pandas"):
-                adapting.wrap_methods(kind, lambda name, _: name in adapting.OPERATORS, nests=False)
+    if not settings.adapt:
+        return
+    scalars = library.Timestamp, library.Timedelta, type(library.NA), type(library.NaT)
+    operators = adapting.OPERATORS | {"__array_ufunc__"}
+    for kind in {kind for scalar in scalars for kind in scalar.__mro__}:
+        if kind.__module__.startswith("pandas"):
+            adapting.wrap_methods(kind, lambda name, _: name in operators, nests=False)
+    json, compiled = library.io.json._json, library._libs.lib
+    map_infer, narrowed = compiled.map_infer, compiled.maybe_convert_objects
+
+    @functools.wraps(map_infer)
+    def map_and_unbox(values: Any, function: Any, convert: bool = True, **options: Any) -> Any:
+        """pandas takes a 0-d result for a number, as from `apply(lambda v: np.where(v, 1, 0))`."""
+        cells = map_infer(values, function, convert=convert, **options)
+        if cells.dtype != object or duarray not in map(type, cells):
+            return cells
+        for place, cell in enumerate(cells):
+            cells[place] = cell.item() if type(cell) is duarray and not cell.ndim else cell
+        return narrowed(cells) if convert else cells
+
+    compiled.map_infer, json.ujson_dumps = (
+        map_and_unbox,
+        adapting.wrapped_in_place(json.ujson_dumps),
+    )
 
 
 @_patches

@@ -348,8 +348,10 @@ OTHERS = {
         pd.Timedelta("1s") / (d.order + 1).astype("m8[s]"),
         pd.Timedelta("1s") * d.order,
         pd.Timestamp("1970-01-09") > d.order.astype("M8[D]"),
-        str(pd.NA * d.t),
+        str([pd.NA * d.t, d.t + pd.NA]),
     ],
+    "pandas apply": lambda d: pd.Series(d.y).apply(lambda v: d.np.where(v > 2, 1, 0)),
+    "pandas to_json": lambda d: nested_column(d).to_json(),
     "pandas objects": lambda d: [
         pd.isna(d.np.array(["a", None])),
         pd.Series(["a"], dtype=object) == d.np.array(["a"], object),
