@@ -47,9 +47,12 @@ def _store(instance: Any, name: str, value: Any) -> None:
 @_patches
 def numpy_random(random: Any) -> None:
     """For code that imports NumPy itself. Its `shuffle` would duplicate the rows of our arrays."""
-    for kind in (random.Generator, random.RandomState, random.SeedSequence):
+    seeded = random.SeedSequence, *random.BitGenerator.__subclasses__()
+    for kind in (random.Generator, random.RandomState, *seeded):
         adapting.wrap_methods(kind, nests=False)
-    adapting.rebind({id(random.shuffle): random.shuffle.__self__.shuffle})
+    default_rng = adapting.wrapped_in_place(random.default_rng, nests=False)
+    shuffle = random.shuffle.__self__.shuffle
+    adapting.rebind({id(random.shuffle): shuffle, id(random.default_rng): default_rng})
 
 
 def pandas(library: Any) -> None:

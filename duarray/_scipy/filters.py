@@ -73,7 +73,9 @@ def _gaussian(x: Any, options: Options) -> None:
     require(options.keys() <= {"sigma", "order", "mode", "cval", "truncate", "axis"}, "`radius`")
     reach = options.get("truncate", 4.0) * numpy.asarray(options["sigma"], float)
     is_derivative = "order" not in options or numpy.any(options["order"])
-    require(((reach >= 0.5) | ((reach == 0) & ~is_derivative)).all(), "a `sigma` is very small")
+    require(
+        ((reach >= 0.5) | ((reach == 0) & (not is_derivative))).all(), "a `sigma` is very small"
+    )
     _separable(x, options)
 
 

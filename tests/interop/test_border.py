@@ -327,11 +327,14 @@ def test_adapting_a_class_leaves_its_instances_as_they_are():
 
 
 def test_a_subclass_of_opencvs_keeps_its_own_attributes():
-    import cv2
-
-    tracker = type("Tracker", (cv2.KalmanFilter,), {})(2, 1)
-    tracker.history = history = [duarray.ones(3)]
-    assert tracker.history is history
+    code = """
+        import os, cv2, duarray as np
+        tracker = type("Tracker", (cv2.KalmanFilter,), {})(2, 1)
+        tracker.history = history = [np.ones(3)]
+        print(tracker.history is history, flush=True)
+        os._exit(0)  # OpenCV would free a subclass's instance at the wrong address
+    """
+    assert run_python(code).stdout == "True\n"
 
 
 def test_one_array_given_twice_is_one_view():

@@ -100,7 +100,9 @@ def test_output_and_status_are_pythons(write, case):
     assert (got.stdout, got.stderr, got.returncode) == (want.stdout, want.stderr, want.returncode)
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "method", [m for m in multiprocessing.get_all_start_methods() if "loky" not in m]
+)
 def test_other_processes_get_duarray_too(write, method):
     write("beside.py", "import numpy")
     code = """

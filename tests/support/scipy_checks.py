@@ -10,15 +10,14 @@ from duarray import scipy as ours
 from oracle import assert_same_outcome, assert_same_values, outcome
 from scipy_calls import Data
 
-RTOLS = {4: 3e-6, 8: 1e-13}  # of the largest value, by the size of a real element
+RTOLS = {"f": 3e-6, "d": 1e-13}  # of the largest value
 
 
 def compare(call, raises=None):
     got = outcome(lambda np: call(ours, Data(np)), duarray)
     want = outcome(lambda np: call(scipy, Data(np)), numpy)
     for pair in zip(got, want, strict=True) if type(want) is type(got) is list else [(got, want)]:
-        values = getattr(pair[1], "values", pair[1])
-        rtol = RTOLS.get(numpy.asarray(values).real.itemsize, 0)
+        rtol = RTOLS.get(numpy.asarray(getattr(pair[1], "values", pair[1])).dtype.char.lower(), 0)
         assert_same_outcome(*pair, rtol=rtol, strides=False, raises=raises)
 
 
