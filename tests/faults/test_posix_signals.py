@@ -37,20 +37,24 @@ def test_ctrl_c_never_repeats_or_loses_an_update(place):
                 presses.append(os.kill(os.getpid(), signal.SIGINT))
                 delay = 3
 
+        def work():  # apart from the `try`, which Python 3.14 lets an interrupted loop escape
+            global x, done
+            while True:
+                x += 1
+                done += 1
+                y[1:] = y[:-1] * 0 + x[1:]
+                if done % 3 == 0:
+                    x[done % 7]
+                if done % 5 == 0:
+                    np.synchronize()
+
         for attempt in range(60):
             done = int(x[0])
             heard = threading.Event()
             timer = threading.Thread(target=press, args=(random.uniform(0.001, 0.01), heard))
             try:
                 timer.start()
-                while True:
-                    x += 1
-                    done += 1
-                    y[1:] = y[:-1] * 0 + x[1:]
-                    if done % 3 == 0:
-                        x[done % 7]
-                    if done % 5 == 0:
-                        np.synchronize()
+                work()
             except KeyboardInterrupt:
                 heard.set()
                 timer.join()
