@@ -21,6 +21,7 @@ cdef class Loop:
     cdef int types[MAX_OPERANDS]
     cdef bint is_copy
     cdef bint is_exact  # so that its bits cannot depend on which of NumPy's paths the strides pick
+    cdef bint is_urgent  # a timely warning is its only sign of a fault, and fusion gains it little
     cdef double weight  # the work for each element; 0 if no other thread may call it
     cdef bytes name
 
@@ -30,6 +31,7 @@ cdef frozenset EXACT = frozenset(
     "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor "
     "bitwise_and bitwise_or bitwise_xor left_shift right_shift floor ceil rint trunc".split()
 )
+cdef frozenset DIVIDING = frozenset([b"floor_divide", b"remainder", b"fmod"])
 cdef frozenset FAIR = frozenset([b"divide", b"sqrt", b"reciprocal", b"sign"])
 cdef frozenset CHEAP = frozenset(
     b"add subtract multiply square negative absolute maximum minimum equal not_equal less "
@@ -60,6 +62,7 @@ cdef Loop find_loop(ufunc, dtypes):
             loop.weight *= ITEMSIZES[loop.types[0]] / 8.0
             if loop.name == b"power" and KINDS[loop.types[0]] != b"f":
                 loop.weight = 0  # it may raise
+            loop.is_urgent = loop.name in DIVIDING and KINDS[loop.types[0]] in b"iu"
             loop.data = NULL if table.data == NULL else table.data[row]
             break
     return loop

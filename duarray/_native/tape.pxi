@@ -138,9 +138,14 @@ def should_defer(size, device, reads, Buffer target=None):
 
 
 cdef int destination(
-    Operand* operands, int count, bint writes, npy_intp size, PyObject** home
+    Operand* operands, int count, bint writes, npy_intp size, PyObject** home,
+    bint is_urgent=False,
 ) except -1:
-    """Where an op on these operands goes. `home` receives their device."""
+    """Where an op on these operands goes. `home` receives their device.
+
+    An urgent op on ready operands is deferred only from the size that a device needs.
+    """
+    cdef npy_intp least = MIN_SIZE if is_urgent else least_deferred
     cdef PyObject* buffers[MAX_OPERANDS]
     cdef int place, found = 0
     cdef bint is_ready = True, is_shared = False, is_unusual = False, has_number = False
@@ -159,7 +164,7 @@ cdef int destination(
             elif buffer.device is not AUTO or device is PLAIN:
                 return ASK
     home[0] = <PyObject*>device
-    if is_ready and size < least_deferred and (device is PLAIN or device.accelerator is None):
+    if is_ready and size < least and (device is PLAIN or device.accelerator is None):
         return NOW
     if not found:
         return NOW  # the caller has only real arrays and numbers

@@ -175,7 +175,7 @@ cdef object produce(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands, bint 
     cdef int place, flags, out = loop.inputs, type = loop.types[out]
     cdef npy_intp nbytes = walk.size * ITEMSIZES[type]
     cdef PyObject* device
-    cdef int where = destination(operands, out, False, walk.size, &device)
+    cdef int where = destination(operands, out, False, walk.size, &device, loop.is_urgent)
     cdef duarray result = None
     if where == ASK or (where == RECORD and not (walk.rank and fits(nbytes))):
         return UNHANDLED
@@ -238,7 +238,7 @@ cdef bint write_into(Ufunc ufunc, Loop loop, Walk* walk, Operand* operands) exce
         return False
     if not is_injective(target.rank, target.extents, target.steps, ITEMSIZES[target.type]):
         return False
-    where = destination(operands, out + 1, True, walk.size, &device)
+    where = destination(operands, out + 1, True, walk.size, &device, loop.is_urgent)
     if where == RECORD:
         op = op_to_record(ufunc, loop, operands, out + 1)
         if op is None or not record(op, loop, walk, operands, False, <object>device, True):

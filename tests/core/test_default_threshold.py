@@ -147,3 +147,15 @@ def test_threads_work_on_their_own_pieces_of_one_array():
 
 def test_every_implementation_has_a_rule_and_no_other_name_has():
     assert set(sizing.IMPLEMENTED) == set(registry.load_all())
+
+
+def test_a_division_of_integers_warns_at_its_statement():
+    code = """
+        import warnings, duarray as np
+        x = np.ones(10_000, int)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            quotient = x // 0
+            x %= 0
+        print(len(caught))
+    """
+    assert run_python(code).stdout == "2\n"
