@@ -149,7 +149,7 @@ cdef class Crossing:
             if type(nest) is tuple:
                 return items
             return nest._make(items) if hasattr(nest, "_make") else nest
-        copy = nest.copy() if type(nest) is list or type(nest) is dict else general.shallow_copy(nest)
+        copy = nest.copy() if type(nest) in (list, dict) else general.shallow_copy(nest)
         for key, real in changes.items():
             copy[key] = real
         self.copies.append((copy, contents(copy)))
