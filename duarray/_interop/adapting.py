@@ -223,6 +223,8 @@ def wrap_compiled(module: types.ModuleType, module_name: str) -> Replaced:
 
 def rebind(replaced: Mapping[int, Any]) -> None:
     """Give the wrappers to the modules that have already imported the originals by name."""
+    if not replaced:
+        return
     for module in list(sys.modules.values()):
         if type(module) is types.ModuleType:
             names = vars(module)

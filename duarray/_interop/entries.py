@@ -77,10 +77,8 @@ def pandas(library: Any) -> None:
             cells[place] = cell.item() if type(cell) is duarray and not cell.ndim else cell
         return narrowed(cells) if convert else cells
 
-    compiled.map_infer, json.ujson_dumps = (
-        map_and_unbox,
-        adapting.wrapped_in_place(json.ujson_dumps),
-    )
+    json.ujson_dumps = adapting.wrapped_in_place(json.ujson_dumps)
+    compiled.map_infer = map_and_unbox
 
 
 @_patches
@@ -202,8 +200,10 @@ def numba(library: Any) -> None:
 
 def _numpys_own(value: Any) -> Any:
     """What a name in jitted code would hold, had the program imported NumPy."""
-    if issubclass(type(value), (wrappers.Function, wrappers.Ufunc, wrappers.Constructor)):
-        return value.__wrapped__ if issubclass(type(value), wrappers.Function) else value._real
+    if issubclass(type(value), wrappers.Function):
+        return value.__wrapped__
+    if issubclass(type(value), (wrappers.Ufunc, wrappers.Constructor)):
+        return value._real
     if type(value) is types.ModuleType and value.__name__.partition(".")[0] == "duarray":
         path = value.__name__.removeprefix("duarray")
         is_scipys = path.split(".")[1:2] == ["scipy"]

@@ -205,7 +205,6 @@ class Lease:
 @final
 class Span:
     base: NDArray[Any]
-    offset: int
     def __new__(cls, real: NDArray[Any]) -> Self: ...
 
 def export(array: duarray, writeable: bool, for_values: bool = False) -> NDArray[Any]: ...

@@ -129,8 +129,7 @@ cdef class Span:
     """Lets NumPy see the bytes that a real array touches. Its first element is at `offset`."""
 
     cdef readonly object base
-    cdef readonly npy_intp offset
-    cdef npy_intp nbytes
+    cdef npy_intp offset, nbytes
 
     def __cinit__(self, real):
         cdef npy_intp low, high
