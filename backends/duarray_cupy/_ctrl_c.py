@@ -33,7 +33,7 @@ def _actions_kept() -> Iterator[None]:
         yield
         return
     sigaction = ctypes.PyDLL(None).sigaction
-    numbers = signal.SIGINT.value, signal.SIGTERM.value
+    numbers = signal.SIGINT.value, signal.SIGTERM.value, signal.SIGXFSZ.value
     actions = {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in numbers}
     for number, action in actions.items():
         sigaction(number, None, action)

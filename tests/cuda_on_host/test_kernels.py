@@ -11,6 +11,7 @@ import loops
 import moving_views
 import programs
 import rows_and_columns
+import wide_products
 from cuda_on_host.backend import RESIDENT_THREADS, CudaOnHost, why_unavailable
 from duarray._memory import devices
 from duarray._memory.devices import current_device
@@ -162,3 +163,8 @@ def test_a_reduction_takes_its_grid_from_each_launch():
         return seen
 
     check(program)
+
+
+@pytest.mark.parametrize("name", wide_products.FACTORS)
+def test_a_product_overflows_where_numpys_does(name):
+    wide_products.check_products(name, 600, "d", scans=False)

@@ -205,7 +205,7 @@ WITH_HANDLERS_FROM_C = """
             found.append(action.raw[:16] + action.raw[136:139])
         return found
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+    for number in set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP, signal.SIGURG}:
         signal.signal(number, lambda *args: None)
     faulthandler.register(signal.SIGINT, chain=True)
     faulthandler.register(signal.SIGTERM, chain=True)

@@ -89,8 +89,10 @@ def python_functions(path):
             yield name, functools.partial(function, **dict.fromkeys(sized, 3)), needed
 
 
-def guesses(names):
+def guesses(name, names):
     for picture in PICTURES.values():
+        if name == "sqrt" and picture.dtype.kind != "f":
+            continue  # OpenCV 5.0 writes past the end of its result, for NumPy's arrays too
         yield from itertools.islice(
             itertools.product(*[NAMED.get(name, [picture]) for name in names]), 4
         )
@@ -123,7 +125,7 @@ def working_calls(library):
     found = opencv_functions() if library == "cv2" else python_functions(library)
     for name, function, names in found:
         working = {}
-        for arguments in [] if LEFT_OUT.match(name) or not names else guesses(names):
+        for arguments in [] if LEFT_OUT.match(name) or not names else guesses(name, names):
             kinds = tuple(a.dtype for a in arguments if isinstance(a, numpy.ndarray))
             if kinds and kinds not in working and len(working) < 3:
                 try:

@@ -5,6 +5,7 @@ import pytest
 
 import duarray
 import rows_and_columns
+import wide_products
 from oracle import DTYPES, check
 
 SHAPES = [(1_000_003,), (3, 200_001), (200_001, 3), (700, 1024), (33, 70), (5000, 16), (40, 50, 60)]
@@ -83,3 +84,14 @@ def test_negative_zeros_sum_to_a_positive_one(backend, shape):
         return x.sum(axis=0), x.sum(axis=1), (x * np.ones(shape[1])).sum(axis=1)
 
     check(program)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(600, "d"), (600, "f"), (20_000, "d")])
+@pytest.mark.parametrize("name", wide_products.FACTORS)
+def test_a_product_overflows_where_numpys_does(backend, name, length, dtype):
+    wide_products.check_products(name, length, dtype, scans=True)
+
+
+def test_a_long_product_in_range_stays_on_the_device(device):
+    factors = 1 + numpy.random.default_rng(0).normal(size=(2, 30_000)) / 100
+    check(lambda np: [np.array(factors).prod(), np.array(factors).cumprod(1)], rtol=1e-11)

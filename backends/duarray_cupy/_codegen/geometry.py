@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy
+
 from duarray.backend import Apply, Kernel, Load, Position, Reduce, Store
 
 BLOCK = 256
@@ -132,7 +134,17 @@ def batch_for(kernel: Kernel, axes: Sequence[int]) -> Batch:
     return Batch(min(8 if is_lone else 4, most), packed=False)
 
 
+def is_serial(kernel: Kernel) -> bool:
+    """Whether one thread takes each row. A product's parts could be a zero and an infinity."""
+    return any(
+        type(step) is Reduce and step.op.ufunc is numpy.multiply and step.dtype.kind in "fc"
+        for step in kernel.steps
+    )
+
+
 def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:
+    if is_serial(kernel):
+        return Rows(BLOCK, lanes=1, by_columns=True, splits=1)
     count = math.prod([kernel.shape[axis] for axis in kernel.outer])
     batches = -(-math.prod([kernel.shape[axis] for axis in kernel.inner]) // batch.items)
     streams = [
@@ -219,7 +231,7 @@ def crossing_reductions(kernel: Kernel) -> list[int]:
 
 def is_crosswise(kernel: Kernel, rows: Rows) -> bool:
     """Whether the kernel folds the columns of a narrow matrix, and is better taken by rows."""
-    if not (len(kernel.outer) == len(kernel.inner) == 1 and kernel.splittable):
+    if not (len(kernel.outer) == len(kernel.inner) == 1 and kernel.splittable) or is_serial(kernel):
         return False
     per_row = [
         step.op.cost

@@ -44,8 +44,9 @@ def job_for(name: str, op: Op, source: DType, result: DType, in_order: bool) -> 
 
 
 @routine("accumulate")
-def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
+def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType, is_serial: bool = False) -> Any:
     """Along the middle one of three axes. An op with no identity is applied strictly in order."""
+    may_split = op.identity is not None and not is_serial
     outer, length, inner = array.shape
     out = cupy.ndarray(array.shape, dtype)
     if inner == 1 and length <= MAX_SHORT_ROW:
@@ -53,11 +54,11 @@ def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
         rows = STAGED_BYTES // total.itemsize // (length | 1)
         job.launch(gpu, -(-outer // rows) * THREADS, array, out, None, None, *array.shape, rows, 1)
         return out
-    by_rows = op.identity is not None and inner == 1
+    by_rows = may_split and inner == 1
     if by_rows:
         tiles = -(-length // TILE)
         chunk = TILE * max(-(-tiles * outer // ENOUGH_BLOCKS), MIN_TILES_TO_SPLIT)
-    elif op.identity is not None:
+    elif may_split:
         chunk = max(-(-array.size // ENOUGH_THREADS), MIN_COLUMN_CHUNK)
     else:
         chunk = length
@@ -73,3 +74,6 @@ def accumulate(gpu: Gpu, array: Any, op: Op, dtype: DType) -> Any:
         carries = accumulate(gpu, totals, op, total)
     job.launch(gpu, threads, array, out, None, carries, *geometry)
     return out
+
+
+routine("accumulate_in_order")(functools.partial(accumulate, is_serial=True))

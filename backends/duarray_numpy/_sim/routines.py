@@ -35,6 +35,7 @@ ROUTINES |= {
     "sort_keys": numpy.sort,
     "sum_weights": numpy.bincount,
 }
+ROUTINES["accumulate_in_order"] = ROUTINES["accumulate"]
 
 
 def _csr_product(values: Any, columns: Any, starts: Any, dense: Any) -> Any:

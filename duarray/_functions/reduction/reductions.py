@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from duarray import _layout as layouts
 from duarray._array import host_access
 from duarray._array.array import duarray, managed
-from duarray._dispatch.offloading import np
+from duarray._dispatch.offloading import np, owning
 from duarray._dispatch.registry import OnHost, implements
 from duarray._functions.reduction import running_totals
 from duarray._layout import DType, Layout, is_numeric
@@ -185,6 +186,11 @@ def reduce(
         values = elementwise.compute(
             WHERE, [masks[0], array, neutral], loop, result, array.shape, device
         )
+    if ufunc is numpy.multiply and result.kind in "fc" and array.size and not is_host_only(device):
+        length = math.prod([array.shape[axis] for axis in axes])
+        if start is not None or not running_totals.is_serial_enough(array.size, length):
+            kept = _product_by_scan(values, axes, result, start)
+            return finish(kept, axes, keepdims, out, [])
     if result.kind == "c" and ufunc in _COMPLEX_EXTREMES:
         kept = _complex_extreme(ufunc, values.astype(result, copy=False), axes)
     else:
@@ -223,6 +229,16 @@ def _start(ufunc: numpy.ufunc, initial: Any, dtype: DType) -> Any:
     if type(initial) is duarray:
         initial = host_access.values(initial)
     return ufunc.reduce(numpy.empty(0, dtype), dtype=dtype.type, initial=initial)
+
+
+def _product_by_scan(array: Any, axes: tuple[int, ...], dtype: DType, start: Any) -> Any:
+    """A device's kernel would give each product one thread, and take `start` last."""
+    order = layouts.iteration_order(array.ndim, [operands.as_view(array).layout])
+    others = [axis for axis in range(array.ndim) if axis not in axes]
+    lanes = array.transpose([*others, *[axis for axis in order if axis in axes]])
+    lanes = lanes.reshape(*lanes.shape[: len(others)], -1)
+    kept = _in_order(numpy.multiply, lanes, len(others), dtype, start)
+    return owning(kept.reshape([1 if a in axes else n for a, n in enumerate(array.shape)]))
 
 
 def _in_order(ufunc: numpy.ufunc, array: Any, axis: int, dtype: DType, start: Any) -> Any:
