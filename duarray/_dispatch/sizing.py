@@ -69,7 +69,7 @@ _GROUPS = {
         linalg.vecdot
     """,
     Rule("outer", ALL, cost=1): "einsum",
-    Rule(readers=4): """
+    Rule("resized", 4): """
         fft.fft fft.fftn fft.fft2 fft.ifft fft.ifftn fft.ifft2 fft.rfft fft.rfftn fft.rfft2
         fft.irfft fft.irfftn fft.irfft2 fft.hfft fft.ihfft
     """,

@@ -418,6 +418,7 @@ class Rule:
         falls_back: bool = False,
         cost: float = 4,
         one_pass: bool = False,
+        counts_itself: bool = False,
     ) -> Self: ...
 
 def exported_from(real: object) -> duarray | None: ...

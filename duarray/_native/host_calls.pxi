@@ -5,11 +5,11 @@ cdef enum:
     FLOPS_PER_CHEAP_OP = 16  # a multiplication and an addition each
 
 cdef enum:
-    LARGEST, BROADCAST, OUTER, MATRIX_PRODUCT, INDEX, COUNTS, SHAPE, RANGE, SQUARE, NOTHING
+    LARGEST, BROADCAST, OUTER, MATRIX_PRODUCT, INDEX, RESIZED, COUNTS, SHAPE, RANGE, SQUARE, NOTHING
 
 cdef tuple SIZINGS = (
-    "largest", "broadcast", "outer", "product", "index", "counts", "shape", "range", "square",
-    "nothing",
+    "largest", "broadcast", "outer", "product", "index", "resized", "counts", "shape", "range",
+    "square", "nothing",
 )
 cdef tuple OTHER_SIMPLE = (
     bytes, range, type, type(...), numpy.generic, numpy.dtype, type(numpy._NoValue)
@@ -25,17 +25,19 @@ cdef class Rule:
     cdef int sizing
     cdef Py_ssize_t readers
     cdef bint is_heavy, is_for_devices, is_one_pass, stops_early, converts, gives_values, falls_back
+    cdef bint counts_itself  # only our version knows how much work a device would spare the host
     cdef double cost  # of one element, in cheap operations
 
     def __cinit__(
         self, str sizing="largest", Py_ssize_t readers=0, bint heavy=False, bint for_devices=False,
         bint stops_early=False, bint converts=False, bint gives_values=False,
-        bint falls_back=False, double cost=4, bint one_pass=False,
+        bint falls_back=False, double cost=4, bint one_pass=False, bint counts_itself=False,
     ):
         self.sizing, self.readers, self.is_heavy = SIZINGS.index(sizing), readers, heavy
         self.is_for_devices, self.stops_early = for_devices, stops_early
         self.converts, self.gives_values = converts, gives_values
         self.falls_back, self.cost, self.is_one_pass = falls_back, cost, one_pass
+        self.counts_itself = counts_itself
 
 
 cdef Rule UPDATING = Rule("broadcast")
@@ -119,6 +121,8 @@ cdef npy_intp size_of_work(Rule rule, Survey* survey, PyObject** args, Py_ssize_
     cdef double steps
     if rule.sizing == LARGEST or rule.sizing == INDEX:
         return survey.largest
+    if rule.sizing == RESIZED:
+        return max(survey.largest, survey.integers)
     if rule.sizing == BROADCAST:
         for axis in range(survey.rank):
             size = capped_product(size, survey.shape[axis])
@@ -183,6 +187,8 @@ cdef object call_if_small(function, Rule rule, PyObject** args, Py_ssize_t count
     if size >= MIN_SIZE or survey.is_away:
         if survey.is_on_device or not is_host_only(PLAIN) or (rule.falls_back and listeners_):
             return UNHANDLED  # Python reports a fallback
+        if rule.counts_itself and tape.may_start:
+            return UNHANDLED
         # NumPy's time follows what a mask selects. A kernel's would not.
         is_selective |= survey.has_mask and (
             rule.sizing == INDEX or (rule.stops_early and not survey.is_away)

@@ -29,7 +29,6 @@ Options = dict[str, Any]
 Check = Callable[[Any, Options], None]
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
-MAX_RANKED = 1024  # values, which one thread holds
 LEAST_WEIGHT = 1e-6  # SciPy takes a weight under 2e-16 for zero, however small the others are
 _SHAPES = ("weights", "footprint", "structure")
 _NOT_PASSED_ON = ("axes", "mask")
@@ -42,7 +41,7 @@ def _has_plain_mode(x: Any, options: Options) -> None:
         fits = math.isfinite(outside) and numpy.array(outside).astype(x.dtype).item() == outside
     require(fits, "its dtype cannot hold `cval`")
     for shape in [options[name].shape for name in _SHAPES if name in options]:
-        fits = len(shape) == 1 or all(m <= n for m, n in zip(shape, x.shape, strict=True))
+        fits = len(shape) < x.ndim or all(m <= n for m, n in zip(shape, x.shape, strict=True))
         require(fits and all(shape), "the filter is empty, or larger than the array")
 
 
@@ -53,35 +52,21 @@ def _weighted(x: Any, options: Options) -> None:
     require(is_usual, "its weights are complex, tiny or not finite")
     options["weights"] = weights.astype(float)
     if x.dtype.char in "fd":
-        return require_finite(x)
+        return
     # A sum in another order could be cut to another integer.
     is_exact = x.dtype.kind in "iu" and not options.get("cval") and (weights % 1 == 0).all()
     require(is_exact and (x.dtype.kind == "i" or weights.min() >= 0), "its sums would be cut")
     require(exact_bound(x, weights) <= min(numpy.iinfo(x.dtype).max, 2**53), "a sum may overflow")
-    return None
 
 
 def _separable(x: Any, options: Options) -> None:
     _has_plain_mode(x, options)
     require(x.dtype.char in "fd", "its sums would be cut to integers, or are complex")
-    require(not options.get("cval"), "its passes would meet `cval` in another order")
-    require_finite(x)
 
 
-def _gaussian(x: Any, options: Options) -> None:
-    """CuPy's passes over an axis with a radius of 0 differ, and so do its defaults."""
-    require(options.keys() <= {"sigma", "order", "mode", "cval", "truncate", "axis"}, "`radius`")
-    reach = options.get("truncate", 4.0) * numpy.asarray(options["sigma"], float)
-    is_derivative = "order" not in options or numpy.any(options["order"])
-    require(
-        ((reach >= 0.5) | ((reach == 0) & (not is_derivative))).all(), "a `sigma` is very small"
-    )
+def _uniform(x: Any, options: Options) -> None:
     _separable(x, options)
-
-
-def _smoothing(x: Any, options: Options) -> None:
-    options.setdefault("order", 0)
-    _gaussian(x, options)
+    require_finite(x)  # SciPy's running sum would carry a NaN to the end of its line
 
 
 def _extreme(x: Any, options: Options) -> None:
@@ -90,7 +75,7 @@ def _extreme(x: Any, options: Options) -> None:
     require(x.dtype.char in "?bBhHiIfd", "a float64 cannot hold its values")
     if "footprint" in options:
         options["footprint"] = options["footprint"].astype(bool)
-    # SciPy passes over an axis of size 1 or less. CuPy checks its origin all the same.
+    # SciPy passes over an axis of size 1 or less. Any origin will do there.
     sizes = numpy.array(options["footprint"].shape if "footprint" in options else options["size"])
     centres = sizes // 2 + options.get("origin", 0)
     require(((centres >= 0) & (centres < sizes)).all(), "its `origin` lies outside the filter")
@@ -100,7 +85,7 @@ def _extreme(x: Any, options: Options) -> None:
 def _ranked(x: Any, options: Options) -> None:
     if "footprint" not in options:
         options["footprint"] = numpy.ones(numpy.broadcast_to(options.pop("size"), x.ndim), bool)
-    require(0 < numpy.count_nonzero(options["footprint"]) <= MAX_RANKED, "its footprint is large")
+    require(options["footprint"].any(), "its footprint is empty")
     require(options["footprint"].size <= x.size, "the filter is larger than the array")
     require(x.ndim > 1 or options["footprint"].all(), "its footprint has gaps")
     _extreme(x, options)
@@ -118,7 +103,7 @@ def _binary(x: Any, options: Options) -> None:
 
 
 def _filling(x: Any, options: Options) -> None:
-    require("structure" not in options and x.ndim > 1, "it has a structure, or one dimension")
+    require("structure" not in options, "it has a structure")
     _binary(x, options)
 
 
@@ -194,9 +179,10 @@ _signature = functools.cache(inspect.signature)
 # The host's cost for each element, besides reading the neighbours, in cheap operations.
 for _check, _cost, _names in (
     (_weighted, 4, "convolve convolve1d correlate correlate1d"),
-    (_separable, 12, "laplace prewitt sobel uniform_filter uniform_filter1d"),
-    (_smoothing, 8, "gaussian_filter gaussian_filter1d"),
-    (_gaussian, 40, "gaussian_gradient_magnitude gaussian_laplace"),
+    (_separable, 12, "laplace prewitt sobel"),
+    (_uniform, 12, "uniform_filter uniform_filter1d"),
+    (_separable, 8, "gaussian_filter gaussian_filter1d"),
+    (_separable, 40, "gaussian_gradient_magnitude gaussian_laplace"),
     (_extreme, 24, "maximum_filter maximum_filter1d minimum_filter minimum_filter1d"),
     (_extreme, 24, "grey_closing grey_dilation grey_erosion grey_opening"),
     (_ranked, 150, "median_filter percentile_filter rank_filter"),

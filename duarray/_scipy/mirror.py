@@ -32,7 +32,10 @@ CHAPTERS = {
     "scipy.spatial.distance": ("distance",),
     "scipy.special": ("special",),
 }
-_RULES = {grows: Rule("outer" if grows else "largest", for_devices=True) for grows in (True, False)}
+_RULES = {
+    grows: Rule("outer" if grows else "resized", for_devices=True, counts_itself=True)
+    for grows in (True, False)
+}
 
 
 class _Unloaded:

@@ -1,7 +1,7 @@
 """`ndimage`'s interpolation.
 
 A coordinate's last bit decides whether it lies within the array, and which element is nearest. So
-our own kernels work the coordinates out, in SciPy's order, and the library only looks them up.
+our own kernels work the coordinates out, in SciPy's order, and a routine only looks them up.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from duarray._scipy.table import array_of, implements, is_whole, on_host, requir
 PATH = "scipy.ndimage.map_coordinates"
 MODES = ("constant", "grid-constant", "nearest", "mirror", "reflect", "grid-mirror", "grid-wrap")
 COST_OF_A_TAP = 6
-MAX_SPLINE_LENGTH = 32_000  # CuPy takes a thread for each 32 elements, in one block
+MIN_REFLECTED = 5  # elements for each order: along fewer, SciPy's prefilter reflects inexactly
 MAX_COORDINATE = 2**30
 
 Grid = Callable[[list[Any]], Any]
@@ -40,8 +40,9 @@ def _sampled(x: Any, shape: Sequence[int], grid: Grid, *options: Any) -> Any:
     require(type(mode) is str and mode in MODES, "its mode is unusual")
     require(isinstance(cval, (int, float, numpy.floating)), "its `cval` is unusual")
     require(min(x.shape) > 1, "an axis has one element")
-    require(order < 2 or max(x.shape) <= MAX_SPLINE_LENGTH, "an axis is too long for a spline")
-    # SciPy folds a coordinate into the array before it rounds that, and CuPy after.
+    is_reflected = order > 1 and prefilter and mode in ("reflect", "grid-mirror")
+    require(min(x.shape) >= is_reflected * MIN_REFLECTED * order, "an axis is too short to reflect")
+    # SciPy folds a coordinate into the array before it rounds that, and a device after.
     require(order or mode not in ("mirror", "reflect", "grid-mirror"), "it folds at order 0")
     is_copied = order == 0 and cval == 0 and x.dtype.char in "bBhHiI"
     require(x.dtype.char in "fd" or is_copied, "its values would be rounded, or are complex")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy
 
 from duarray._devices.transfers import within
 from duarray._dispatch import device_library
+from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.offloading import np
 from duarray._dispatch.registry import OnHost
 from duarray._scipy.fft import cost_of_transform
@@ -29,7 +31,7 @@ PADDINGS = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 EXTENSIONS = {"zeros": "constant", "even": "reflect", "constant": "edge"}
 COST_OF_A_PRODUCT = 3
 MAX_DIRECT_TAPS = 1024
-MAX_WASTE = 16
+MAX_TAPS_FOR_EACH = 16
 
 
 def _pair(first: Any, second: Any, mode: Any) -> tuple[Any, Any]:
@@ -54,9 +56,13 @@ def _middle(full: Any, shape: Sequence[int]) -> Any:
     return full[tuple([slice(start, start + m) for start, m in zip(starts, shape, strict=True)])]
 
 
-@implements("signal.fftconvolve")
-@implements("signal.oaconvolve")
-def fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any:
+def _circular(fft: Any, a: Any, b: Any, sizes: list[int], axes: list[int]) -> Any:
+    is_real = "c" not in (a.dtype.kind, b.dtype.kind)
+    there, back = (fft.rfftn, fft.irfftn) if is_real else (fft.fftn, fft.ifftn)
+    return back(there(a, sizes, axes) * there(b, sizes, axes), sizes, axes)
+
+
+def _by_transforms(name: str, /, in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any:
     a, b = _pair(in1, in2, mode)
     named = range(a.ndim) if axes is None else [axes] if is_whole(axes) else axes
     if type(named) not in (range, list, tuple) or not all(map(is_whole, named)):
@@ -69,17 +75,28 @@ def fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any
     if len(chosen) != len(named) or not (along and others_fit and (is_nested or mode != "valid")):
         raise OnHost
     full = [n + m - 1 if i in along else max(n, m) for i, (n, m) in enumerate(pairs)]
-    device_library.settle("scipy.signal.fftconvolve", [a, b], 3 * cost_of_transform(full, along))
     require("e" not in (a.dtype.char, b.dtype.char), "it is float16")
-    require_finite(a, b)
-    a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in (a, b))
-    sizes = [_quick_length(full[axis]) for axis in along]
-    is_real = "c" not in (a.dtype.kind, b.dtype.kind)
-    there, back = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
-    result = back(there(a, sizes, along) * there(b, sizes, along), sizes, along)
+    path, sizes = f"scipy.signal.{name}", [_quick_length(full[axis]) for axis in along]
+    try:
+        device_library.settle(path, [a, b], 3 * cost_of_transform(full, along))
+    except OnHost:
+        # These are SciPy's own steps, less an import that takes as long as a GPU's start.
+        is_the_same = name == "fftconvolve" and "c" not in (a.dtype.kind, b.dtype.kind)
+        if not is_the_same or "scipy.signal" in sys.modules:
+            raise
+        by_scipy = functools.partial(_circular, importlib.import_module("scipy.fft"))
+        result = run_on_host(by_scipy, path, (a, b, sizes, along), {})
+    else:
+        require_finite(a, b)
+        a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in (a, b))
+        result = _circular(np.fft, a, b, sizes, along)
     valid = [abs(n - m) + 1 if i in along else max(n, m) for i, (n, m) in enumerate(pairs)]
     shape = {"full": full, "same": a.shape, "valid": valid}[mode]
     return _middle(result[tuple(map(slice, full))], shape).copy()
+
+
+for _name in ("fftconvolve", "oaconvolve"):
+    implements(f"signal.{_name}")(functools.partial(_by_transforms, _name))
 
 
 def _direct(name: str, a: Any, b: Any, mode: str, starts: Sequence[int], padding: str) -> Any:
@@ -89,13 +106,12 @@ def _direct(name: str, a: Any, b: Any, mode: str, starts: Sequence[int], padding
     path, work = f"scipy.signal.{name}", count * b.size * COST_OF_A_PRODUCT
     device_library.settle(path, [a], work)
     require(_covers(a, b), "its second operand is the larger")
-    # A device's library works on every element, and the valid part is cut from that.
-    require(a.size <= MAX_WASTE * count, "its valid part is small")
+    require(b.size <= MAX_TAPS_FOR_EACH * count, "its valid part is small")  # each has one thread
     dtype = numpy.result_type(a.dtype, b.dtype)
     require(dtype.kind in "iuf" and dtype.char != "e", f"it is of {dtype}")
     weights = on_host(b).astype(dtype)
     require(numpy.isfinite(weights).all(), "a value is not finite")
-    if dtype.kind != "f":  # a device's library adds them as floats
+    if dtype.kind != "f":  # a device adds them as floats
         require(exact_bound(a, weights) < 2**53, "a sum may be too large")
     require_finite(a)
     a = a.astype(dtype, copy=False)
@@ -134,7 +150,7 @@ def _in_any_dimensions(
     is_long = min(a.size, b.size) > MAX_DIRECT_TAPS or dtype.kind == "c"
     if method == "fft" or (method == "auto" and is_long):
         require(dtype.kind in "fc", "it would round its transforms to integers")
-        return fftconvolve(a, b, mode).astype(dtype, copy=False)
+        return _by_transforms("convolve", a, b, mode).astype(dtype, copy=False)
     return _direct("convolve", a, b, mode, [(m - 1) // 2 for m in b.shape], "constant")
 
 

@@ -157,7 +157,7 @@ def _patch(base: Any) -> None:
     def product(matrix: Any, x: Any) -> Any:
         if type(x) is not duarray or not x.ndim:
             return by_scipy(matrix, x)
-        if x._is_at_hand or core.is_host_only(x.device):
+        if x._is_at_hand or (core.is_host_only(x.device) and not core.the_tape.may_start):
             result = by_scipy(matrix, core.real_views(x))
             return wrap(result, x.device) if type(result) is numpy.ndarray else result
         return registry.attempt(_on_device, on_host, "scipy.sparse product", (matrix, x), {})

@@ -58,6 +58,14 @@ JOBS = [
         for name, indices in (("csr_product", ("int", "long long")), ("substitute_bands", ()))
         for kind in ("float", "complex<double>")
     ],
+    *[
+        Job("neighbours", name, (kind, kind, "3"))
+        for name in ("weigh_neighbours", "extreme_neighbour", "ranked_neighbour")
+        for kind in ("boolean", "unsigned short", "float")
+    ],
+    Job("neighbours", "add_term", ("float",)),
+    *[Job("neighbours", "sample_spline", ("double", "float", n, n)) for n in "135"],
+    Job("regions", "find_regions", ("2",)),
     TWISTER,
     *[
         Job("draws", "draw_stretches", (stream.__name__, law), 64)

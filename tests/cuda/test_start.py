@@ -87,3 +87,16 @@ def test_on_a_gpu(ending, output):
     if why_no_gpu():
         pytest.skip(why_no_gpu())
     assert run_python(f"{WORK}\n    {ending}").stdout == output
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "scipy.ndimage.gaussian_filter(x, 30)",
+        "scipy.signal.convolve2d(x, x[:9, :9])",
+        "scipy.sparse.csr_array(np.eye(1000) + (x > 0)[0] * np.tri(1000) / 9) @ x[:, :250]",
+    ],
+)
+def test_scipys_work_counts_for_what_it_costs(fakes, call):
+    code = f"import duarray as np; from duarray import scipy; x = np.ones((1000, 1000)); {call}"
+    assert "awake" in run_python(code, **fakes).stdout

@@ -17,5 +17,6 @@ class OnGpu(numpy.ndarray):
 
 arrays_on_gpu = types.SimpleNamespace(
     empty=lambda shape, dtype: numpy.full(shape, 77, dtype).view(OnGpu),
+    zeros=lambda shape, dtype: numpy.zeros(shape, dtype).view(OnGpu),
     asarray=lambda values: values.view(OnGpu),
 )

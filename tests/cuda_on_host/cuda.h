@@ -40,6 +40,7 @@ template <class T> T __ldg(const T* from) { return *from; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
 template <class T, class U> T atomicAdd(T* at, U more) { return __atomic_fetch_add(at, more, __ATOMIC_RELAXED); }
+inline int atomicCAS(int* at, int expected, int value) { return __sync_val_compare_and_swap(at, expected, value); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 

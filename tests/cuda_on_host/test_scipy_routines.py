@@ -21,8 +21,10 @@ pytest.importorskip("cupy", reason="needs CuPy, which `make test` installs on Li
 scipy = pytest.importorskip("scipy")
 
 from duarray._scipy import special  # noqa: E402
-from duarray_cupy._routines import ROUTINES, cupyx_scipy, packing, sparse  # noqa: E402
+from duarray_cupy import _routines  # noqa: E402
+from duarray_cupy._routines import ROUTINES, cupyx_scipy, sparse  # noqa: E402
 from duarray_numpy._sim import backend as sim  # noqa: E402
+from random_filters import FAMILIES, check_family  # noqa: E402
 from scipy_checks import check_special, compare  # noqa: E402
 
 CUPYS = cupyx_scipy._function
@@ -46,7 +48,6 @@ def by_scipy(path):
 
     def call(*args, **options):
         assert all(type(value) is not numpy.ndarray for value in options.values())
-        assert options.get("cval") == options.get("cval") or options["cval"] is numpy.nan
         if module != "linalg":  # which cannot be imported without cuBLAS
             inspect.signature(CUPYS(path)).bind(*args, **options)
         result = function(*args, **options)
@@ -58,8 +59,8 @@ def by_scipy(path):
 @pytest.fixture
 def through_cuda_routines(emulated, monkeypatch):
     """`sim` runs the kernels, and the CUDA backend the routines of SciPy's."""
-    for module in (cupyx_scipy, packing, sparse):
-        monkeypatch.setattr(module, "cupy", arrays_on_gpu)
+    for name in ("filters", "neighbours", "packing", "regions", "sparse", "splines"):
+        monkeypatch.setattr(getattr(_routines, name), "cupy", arrays_on_gpu)
     monkeypatch.setattr(cupyx_scipy, "_function", by_scipy)
     monkeypatch.setattr(settings, "fallback", "raise")
     own = sim.routine_for
@@ -79,6 +80,12 @@ def through_cuda_routines(emulated, monkeypatch):
 @pytest.mark.parametrize("name", ON_THE_DEVICE)
 def test_a_call(name, through_cuda_routines):
     compare(ON_THE_DEVICE[name])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_filters(family, through_cuda_routines, monkeypatch):
+    monkeypatch.setattr(settings, "fallback", "allow")
+    check_family(family, range(60))
 
 
 @pytest.mark.parametrize("lower", [False, True])

@@ -7,7 +7,7 @@ import pytest
 
 import duarray as np
 from conftest import accelerator_in_use
-from oracle import check, forget_plans
+from oracle import check, forget_plans, run_python
 
 REAL = numpy.random.default_rng(0).random(100_000)
 DEVICE, HOST = np.SyncState.DEVICE, np.SyncState.HOST
@@ -146,3 +146,11 @@ def test_a_line_that_runs_once_is_not_worth_a_compile(monkeypatch):
     x = np.array(REAL)
     states = [np.exp(np.sin(x)).sync_state for _ in range(100)]
     assert (states[0], states[-1]) == (HOST, DEVICE)
+
+
+def test_a_small_array_that_is_padded_for_a_transform_moves():
+    code = """
+        import duarray as np
+        print(np.fft.rfft2(np.ones((5, 5)), (400, 400)).sync_state.name)
+    """
+    assert run_python(code, DUARRAY_BACKEND="sim").stdout == "DEVICE\n"

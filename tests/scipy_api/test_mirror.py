@@ -60,6 +60,23 @@ def test_work_on_a_device_does_not_import_the_slow_modules():
     assert run_python(code, DUARRAY_DEVICE="sim").stdout == "9.0\nset()\n"
 
 
+def test_nor_does_a_convolution_on_the_host_which_has_scipys_bits():
+    code = """
+        import sys, numpy
+        from duarray.scipy import signal
+        x = numpy.random.default_rng(0).random((301, 290)) * 9
+        pairs = [(x, x[:7, :8]), (x[:9, :1].astype("f"), x.astype("f")), (x.T > 3, x.astype("u1"))]
+        calls = [(*pair, mode) for pair in pairs for mode in ("full", "same")]
+        calls.append((x, x[:1, :20], "valid", 1))
+        results = [signal.fftconvolve(*call) for call in calls]
+        assert "scipy.signal" not in sys.modules
+        from scipy.signal import fftconvolve
+        for result, call in zip(results, calls):
+            numpy.testing.assert_array_equal(result, fftconvolve(*call), strict=True)
+    """
+    run_python(code)
+
+
 def test_without_scipy_the_error_names_it():
     code = """
         import sys

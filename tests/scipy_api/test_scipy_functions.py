@@ -15,6 +15,7 @@ scipy = pytest.importorskip("scipy")
 
 from duarray import scipy as ours  # noqa: E402
 from duarray._scipy import mirror, special, table  # noqa: E402
+from random_filters import FAMILIES, check_family  # noqa: E402
 from scipy_checks import check_special, compare, special_operands  # noqa: E402
 
 
@@ -42,6 +43,12 @@ def test_the_host_gives_scipys_bits_in_our_arrays(host):
         first = got[0] if isinstance(got, (tuple, list)) else got
         assert type(first) is duarray.duarray or isinstance(first, numpy.generic), name
         numpy.testing.assert_equal(got, want, name)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_filters(family, device, monkeypatch):
+    monkeypatch.setattr(settings, "fallback", "allow")
+    check_family(family, range(60, 160))
 
 
 def test_every_listed_function_is_called_above():

@@ -8,6 +8,7 @@ import numpy
 import pytest
 
 import duarray
+from conftest import accelerator_in_use
 from oracle import check
 
 pytest.importorskip("scipy")
@@ -32,7 +33,8 @@ def test_a_loop_uploads_the_matrix_once(form, device):
     assert p.bytes_to_device == p.bytes_to_host == 0
 
 
-def test_a_loop_moves_to_the_device_by_itself(offloading):
+def test_a_loop_moves_to_the_device_by_itself(offloading, monkeypatch):
+    monkeypatch.setattr(accelerator_in_use().backend, "compile_cost", 0)
     matrix, u = tridiagonal(), duarray.linspace(0, 1, N)
     for turns in (40, 5):
         with duarray.profile() as p:

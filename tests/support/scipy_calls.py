@@ -99,6 +99,9 @@ ON_THE_DEVICE = {
         s.ndimage.laplace(d.image, out[:, 9:39]),
     ],
     "ndimage.binary_fill_holes": lambda s, d: s.ndimage.binary_fill_holes(d.mask),
+    "ndimage.binary_fill_holes line": lambda s, d: s.ndimage.binary_fill_holes(d.line > 0),
+    "ndimage.gaussian_filter NaN": lambda s, d: s.ndimage.gaussian_filter(d.spoilt, 0.3),
+    "ndimage.shift long": lambda s, d: s.ndimage.shift(d.np.tile(d.line, 140), 0.5),
     "ndimage.label": lambda s, d: s.ndimage.label(d.cells),
     "ndimage.label diagonals": lambda s, d: s.ndimage.label(d.volume > 1, d.np.ones((3, 3, 3))),
     **each("ndimage", "map_coordinates", by_mode(lambda d: (d.image, d.points), SAMPLING_MODES)),
@@ -112,7 +115,7 @@ ON_THE_DEVICE = {
         },
     ),
     "ndimage.zoom grid": lambda s, d: s.ndimage.zoom(
-        d.volume, (2, 1, 0.6), mode="reflect", grid_mode=1
+        d.volume, (2, 1, 0.6), mode="nearest", grid_mode=1
     ),
     **each("ndimage", "rotate", {str(a): lambda d, a=a: (d.image, a, {}) for a in (30, 90, -135)}),
     **each(
@@ -270,17 +273,17 @@ ON_THE_DEVICE = {
 DECLINED = {
     **each(
         "ndimage",
-        "gaussian_filter uniform_filter median_filter zoom",
+        "uniform_filter median_filter zoom",
         {
             "NaN": lambda d: (d.spoilt, 3, {}),
             "output": lambda d: (d.image, 3, {"output": "f"}),
             "long integers": lambda d: (d.cells << 60, 3, {}),
         },
     ),
-    "holes of a vector": lambda s, d: s.ndimage.binary_fill_holes(d.line > 0),
+    "a blur of integers": lambda s, d: s.ndimage.gaussian_filter(d.cells, 3),
     "folding at order 0": lambda s, d: s.ndimage.shift(d.line, 1.5, order=0, mode="mirror"),
     "an origin on an idle axis": lambda s, d: s.ndimage.maximum_filter(d.image, (1, 4), origin=-1),
-    "a long spline": lambda s, d: s.ndimage.shift(d.np.tile(d.line, 140), 0.5),
+    "a short reflection": lambda s, d: s.ndimage.shift(d.volume, 0.5, mode="reflect"),
     "a small valid part": lambda s, d: s.signal.correlate2d(d.image, d.image[1:], "valid"),
     "long integers": lambda s, d: s.signal.convolve(*[d.np.tile(d.cells.ravel(), 2)] * 2),
     "sobel of bytes": lambda s, d: s.ndimage.sobel(d.bytes),

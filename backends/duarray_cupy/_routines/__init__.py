@@ -15,14 +15,17 @@ from duarray_cupy._routines import (
     counting,  # noqa: F401 - each registers its routines
     cupyx_scipy,  # noqa: F401
     fft,  # noqa: F401
+    filters,  # noqa: F401
     linalg,  # noqa: F401
     matmul,  # noqa: F401
     nonzero,  # noqa: F401
     random,  # noqa: F401
+    regions,  # noqa: F401
     scans,  # noqa: F401
     scatter,  # noqa: F401
     sorting,  # noqa: F401
     sparse,  # noqa: F401
+    splines,  # noqa: F401
     user_kernels,
 )
 from duarray_cupy._routines.table import ROUTINES

@@ -55,6 +55,12 @@ def converted(gpu: Gpu, array: Any, dtype: Any) -> Any:
     return array if array.dtype == dtype else packed(gpu, array, dtype)
 
 
+def contiguous(gpu: Gpu, array: Any, dtype: Any = None) -> Any:
+    """In C order. The array itself, if it already is."""
+    dtype = array.dtype if dtype is None else numpy.dtype(dtype)
+    return array if array.dtype == dtype and array.flags.c_contiguous else packed(gpu, array, dtype)
+
+
 def common_batch(a: Any, b: Any) -> tuple[int, ...]:
     """The shape that two stacks broadcast to. NumPy's function stops at 32 dimensions."""
     extents = itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1)

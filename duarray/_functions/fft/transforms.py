@@ -11,11 +11,11 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from duarray import _layout as layouts
-from duarray._array.array import MIN_SIZE, current_device
+from duarray._array.array import MIN_SIZE, current_device, duarray
 from duarray._dispatch import device_library
 from duarray._dispatch.fallback import run_on_host
 from duarray._dispatch.numpy_source import by_numpy, compose
-from duarray._dispatch.registry import LIBRARY, OnHost, implements
+from duarray._dispatch.registry import LIBRARY, OnHost, any_large_or_away, implements
 from duarray._dispatch.results import arranged, check_out, delivered, layout_of
 from duarray._functions.fft import on_cores
 from duarray._layout import DType
@@ -124,6 +124,15 @@ def _are_integers(values: Any, start: int, stop: float) -> bool:
     )
 
 
+def _is_or_becomes_large(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """A filter's few taps are often padded to the size of an image."""
+    sizes = args[1] if len(args) > 1 else kwargs.get("s", kwargs.get("n"))
+    sizes = sizes if type(sizes) in (tuple, list) else [sizes]
+    if _are_integers(sizes, 1, math.inf) and math.prod(map(int, sizes)) >= MIN_SIZE:
+        return bool(args) and type(args[0]) is duarray
+    return any_large_or_away(args, kwargs)
+
+
 def _is_long(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     n = args[0] if args else kwargs.get("n")
     if not isinstance(n, _INTEGERS):
@@ -132,9 +141,9 @@ def _is_long(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 for _kind in ("fft", "ifft", "rfft", "irfft"):
-    implements(f"fft.{_kind}", how=LIBRARY)(functools.partial(_over_one_axis, _kind))
-    implements(f"fft.{_kind}n", how=LIBRARY)(functools.partial(_over_axes, _kind))
-    implements(f"fft.{_kind}2", how=LIBRARY)(functools.partial(_over_two_axes, _kind))
+    for _suffix, _function in (("", _over_one_axis), ("n", _over_axes), ("2", _over_two_axes)):
+        _register = implements(f"fft.{_kind}{_suffix}", how=LIBRARY, when=_is_or_becomes_large)
+        _register(functools.partial(_function, _kind))
 
 compose("fft.hfft fft.ihfft", how=LIBRARY)
 compose("fft.fftshift fft.ifftshift")
