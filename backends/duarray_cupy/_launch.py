@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from duarray.backend import DeclinedError, DriverLaunch, Kernel, OpenLaunch
 from duarray_cupy import _errors
-from duarray_cupy._codegen.geometry import BLOCK
+from duarray_cupy._codegen.geometry import BLOCK, is_too_serial
 from duarray_cupy._codegen.parameters import Parameters
 from duarray_cupy._codegen.source import generate
 
@@ -19,6 +19,8 @@ MAX_PARAMETER_BYTES = 4096  # CUDA's limit before 12.1, and on older cards
 
 
 def prepare(gpu: Gpu, kernel: Kernel) -> tuple[OpenLaunch, Sequence[int]]:
+    if is_too_serial(kernel):
+        raise DeclinedError("a long product must go in order")
     source = generate(kernel, gpu.resident_threads)
     parameters = source.parameters
     if struct.calcsize(parameters.formats()) > MAX_PARAMETER_BYTES:

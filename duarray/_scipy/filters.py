@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -30,6 +31,8 @@ Check = Callable[[Any, Options], None]
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 LEAST_WEIGHT = 1e-6  # SciPy takes a weight under 2e-16 for zero, however small the others are
+# Elsewhere SciPy's compiler may fuse a product and a sum, which can be cut to another integer.
+ROUNDS_EACH_STEP = platform.machine() in ("x86_64", "AMD64")
 _SHAPES = ("weights", "footprint", "structure")
 _NOT_PASSED_ON = ("axes", "mask")
 
@@ -51,21 +54,37 @@ def _weighted(x: Any, options: Options) -> None:
     is_usual = weights.dtype.kind in "biuf" and LEAST_WEIGHT < abs(weights * 1.0).max() < math.inf
     require(is_usual, "its weights are complex, tiny or not finite")
     options["weights"] = weights.astype(float)
-    if x.dtype.char in "fd":
-        return
-    # A sum in another order could be cut to another integer.
-    is_exact = x.dtype.kind in "iu" and not options.get("cval") and (weights % 1 == 0).all()
-    require(is_exact and (x.dtype.kind == "i" or weights.min() >= 0), "its sums would be cut")
-    require(exact_bound(x, weights) <= min(numpy.iinfo(x.dtype).max, 2**53), "a sum may overflow")
+    _sums_fit(x, options, weights, are_whole=(weights % 1 == 0).all())
 
 
-def _separable(x: Any, options: Options) -> None:
+def _sums_fit(x: Any, options: Options, weights: Any, *, are_whole: bool) -> None:
+    """SciPy cuts each sum to an integer array's dtype, by way of an int32."""
+    if x.dtype.char not in "fd":
+        require(x.dtype.char in "bBhHilq", f"it is of {x.dtype}")
+        require(are_whole or ROUNDS_EACH_STEP, "its sums would be cut")
+        bound = exact_bound(x, weights) + abs(options.get("cval", 0)) * abs(weights * 1.0).sum()
+        require(bound < 2**31, "a sum may overflow")
+
+
+def _differences(x: Any, options: Options) -> None:
+    _has_plain_mode(x, options)
+    _sums_fit(x, options, numpy.array(4.0**x.ndim), are_whole=True)
+
+
+def _smoothing(x: Any, options: Options) -> None:
+    if numpy.any(options.get("order", 0)):
+        return _of_floats(x, options)
+    _has_plain_mode(x, options)
+    return _sums_fit(x, options, numpy.array(2), are_whole=False)
+
+
+def _of_floats(x: Any, options: Options) -> None:
     _has_plain_mode(x, options)
     require(x.dtype.char in "fd", "its sums would be cut to integers, or are complex")
 
 
 def _uniform(x: Any, options: Options) -> None:
-    _separable(x, options)
+    _of_floats(x, options)
     require_finite(x)  # SciPy's running sum would carry a NaN to the end of its line
 
 
@@ -179,10 +198,10 @@ _signature = functools.cache(inspect.signature)
 # The host's cost for each element, besides reading the neighbours, in cheap operations.
 for _check, _cost, _names in (
     (_weighted, 4, "convolve convolve1d correlate correlate1d"),
-    (_separable, 12, "laplace prewitt sobel"),
+    (_differences, 12, "laplace prewitt sobel"),
     (_uniform, 12, "uniform_filter uniform_filter1d"),
-    (_separable, 8, "gaussian_filter gaussian_filter1d"),
-    (_separable, 40, "gaussian_gradient_magnitude gaussian_laplace"),
+    (_smoothing, 8, "gaussian_filter gaussian_filter1d"),
+    (_of_floats, 40, "gaussian_gradient_magnitude gaussian_laplace"),
     (_extreme, 24, "maximum_filter maximum_filter1d minimum_filter minimum_filter1d"),
     (_extreme, 24, "grey_closing grey_dilation grey_erosion grey_opening"),
     (_ranked, 150, "median_filter percentile_filter rank_filter"),

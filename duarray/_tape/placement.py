@@ -17,6 +17,8 @@ from duarray._settings import settings
 THREAD_RATE = 1.25e9  # cheap operations in a second, on one of the host's threads
 PATIENCE = 16  # work that has lost on a device tries again after so many times its loss
 MAX_LOST_RUNS = 8  # a loss counts up to the work of so many
+SMALL_TRIPS = 8  # that small work makes to the host, before it is worth a compile
+TRIP_BYTES = 16 * settings.min_size  # that take about as long as the wait for them
 
 _era = 0
 
@@ -60,10 +62,15 @@ def choose(
             here += buffer.nbytes
             shared += buffer.nbytes if buffer.is_shared() else 0
             host_work = max(host_work, buffer.host_work)
-    if not large:
-        return target if only_there and 8 * only_there >= here else None
-
     account = account or Account()
+    if not large:
+        if not only_there or 8 * only_there < here:
+            return None
+        if there <= TRIP_BYTES and account.work < target.backend.compile_cost:
+            account.work += target.backend.compile_cost / SMALL_TRIPS
+            return None
+        return target
+
     account.saving = 1 - float64_share * THREAD_RATE * settings.threads / target.float64_rate
     saved = work * account.saving - shared / 2  # shared memory is uploaded at every use
     limit = MAX_LOST_RUNS * work + only_there if account.era == _era else 0

@@ -13,6 +13,7 @@ import programs
 import rows_and_columns
 import wide_products
 from cuda_on_host.backend import RESIDENT_THREADS, CudaOnHost, why_unavailable
+from duarray._functions.reduction import reductions
 from duarray._memory import devices
 from duarray._memory.devices import current_device
 from duarray._settings import settings
@@ -168,3 +169,9 @@ def test_a_reduction_takes_its_grid_from_each_launch():
 @pytest.mark.parametrize("name", wide_products.FACTORS)
 def test_a_product_overflows_where_numpys_does(name):
     wide_products.check_products(name, 600, "d", scans=False)
+
+
+def test_a_long_product_that_was_recorded_for_the_host_goes_back_there():
+    with duarray.profile() as p:
+        assert reductions.fold(numpy.multiply, duarray.arange(9000.0))[0] == 0
+    assert "a long product must go in order" in str(p)

@@ -148,6 +148,16 @@ def test_a_line_that_runs_once_is_not_worth_a_compile(monkeypatch):
     assert (states[0], states[-1]) == (HOST, DEVICE)
 
 
+def test_nor_is_small_work_on_a_small_result_until_it_repeats(monkeypatch):
+    x, states = resident().reshape(4, -1), []
+    monkeypatch.setattr(accelerator_in_use().backend, "compile_cost", 10**8)
+    for _ in range(20):
+        totals = x.max(1)
+        assert totals.sync_state is DEVICE
+        states.append((totals * 2).sync_state)
+    assert (states[0], states[-1]) == (HOST, DEVICE)
+
+
 def test_a_small_array_that_is_padded_for_a_transform_moves():
     code = """
         import duarray as np

@@ -94,4 +94,6 @@ def test_a_product_overflows_where_numpys_does(backend, name, length, dtype):
 
 def test_a_long_product_in_range_stays_on_the_device(device):
     factors = 1 + numpy.random.default_rng(0).normal(size=(2, 30_000)) / 100
-    check(lambda np: [np.array(factors).prod(), np.array(factors).cumprod(1)], rtol=1e-11)
+    with duarray.profile() as p:
+        check(lambda np: [np.array(factors).prod(), np.array(factors).cumprod(1)], rtol=1e-11)
+    assert not p.fallbacks

@@ -3,6 +3,7 @@
 import numpy
 
 import duarray
+from duarray._scipy.filters import ROUNDS_EACH_STEP
 from scipy_calls import MODES, SAMPLING_MODES
 from scipy_checks import compare
 
@@ -70,7 +71,7 @@ class Call:
 
 def weighted(c):
     weights = c.rng.integers(-3, 4, c.sizes())
-    image = c.pick(c.spoilt(), c.image("il"))
+    image = c.pick(c.spoilt(), c.image("Bhil"))
     options = {"weights": weights, "origin": list(map(c.origin, weights.shape)), **c.edge()}
     return c.pick("convolve", "correlate"), image, options
 
@@ -79,12 +80,13 @@ def weighted_line(c):
     size, options = c.line()
     weights = c.rng.normal(size=size)
     options["weights"] = weights + c.pick(-1, 0, 1) * weights[::-1]
-    return c.pick("convolve1d", "correlate1d"), c.spoilt(), options
+    return c.pick("convolve1d", "correlate1d"), c.pick(c.spoilt(), c.image("Bl")), options
 
 
 def slope(c):
     name = c.pick("sobel", "prewitt", "laplace")
-    return name, c.spoilt(), c.edge() | ({} if name == "laplace" else {"axis": c.axis()})
+    image = c.pick(c.spoilt(), c.image("bBHi") * 7)
+    return name, image, c.edge() | ({} if name == "laplace" else {"axis": c.axis()})
 
 
 def gaussian(c):
@@ -95,6 +97,8 @@ def gaussian(c):
     if name == "filter1d":
         options |= {"axis": c.axis(), "order": c.pick(0, 1, 2, 3)}
     elif name == "filter":
+        if c.pick(False, True):
+            return "gaussian_filter", c.image("Bhl") // 9 * 50, options  # with flat regions
         options["order"] = [c.pick(0, 0, 1, 2) for _ in c.axes()]
     return f"gaussian_{name}", c.spoilt(), options
 
@@ -143,7 +147,7 @@ def sampled(c):
     points = c.rng.uniform(-1.5, 2.5, (c.rank, 60)) * numpy.array(c.shape)[:, None]
     points[:, :30] = (points[:, :30] % numpy.array(c.shape)[:, None] * 2).round() / 2 - 0.5
     options = {"order": c.pick(0, 1, 1, 2, 3, 3, 4, 5), "prefilter": c.pick(True, True, False)}
-    options |= {"mode": c.pick(*SAMPLING_MODES), "cval": c.pick(0, 2.5)}
+    options |= {"mode": c.pick(*SAMPLING_MODES), "cval": c.pick(-1, 2.5)}
     name, more = c.pick(
         ("map_coordinates", {"coordinates": points}),
         ("shift", {"shift": c.pick(0.5, -1.3, 2, 20.2)}),
@@ -178,9 +182,9 @@ def check_family(family, seeds):
 
         try:
             with duarray.profile() as p, numpy.errstate(all="ignore"):
-                compare(call)
+                compare(call, exactly=ROUNDS_EACH_STEP and family not in (uniform, sampled))
         except AssertionError as error:
             error.add_note(f"Seed {seed}: {name} of {image.dtype}{image.shape} with {options}")
             raise
         declined += bool(p.fallbacks)
-    assert declined <= len(seeds) / 3
+    assert declined <= len(seeds) / 2

@@ -13,12 +13,12 @@ from scipy_calls import Data
 RTOLS = {"f": 3e-6, "d": 1e-13}  # of the largest value
 
 
-def compare(call, raises=None):
+def compare(call, raises=None, exactly=False):
     got = outcome(lambda np: call(ours, Data(np)), duarray)
     want = outcome(lambda np: call(scipy, Data(np)), numpy)
     for pair in zip(got, want, strict=True) if type(want) is type(got) is list else [(got, want)]:
         rtol = RTOLS.get(numpy.asarray(getattr(pair[1], "values", pair[1])).dtype.char.lower(), 0)
-        assert_same_outcome(*pair, rtol=rtol, strides=False, raises=raises)
+        assert_same_outcome(*pair, rtol=0 if exactly else rtol, strides=False, raises=raises)
 
 
 def special_operands(op, dtype):

@@ -21,6 +21,7 @@ MIN_CROSSWISE = 4
 CHEAP_TO_REPEAT = 6  # operations for each row that every column's thread may as well do
 MIN_ROWS_ACROSS = 16
 MAX_TRIPS = 64  # longer serial runs would lose accuracy to rounding
+MAX_SERIAL_STEPS = 4096  # for one thread, unless the rows are as many
 UNROLL_BUDGET = 256  # cheap operations in one thread's batch; more only slows the compiler
 
 
@@ -140,6 +141,14 @@ def is_serial(kernel: Kernel) -> bool:
         type(step) is Reduce and step.op.ufunc is numpy.multiply and step.dtype.kind in "fc"
         for step in kernel.steps
     )
+
+
+def is_too_serial(kernel: Kernel) -> bool:
+    """Whether the host would be far quicker."""
+    if not is_serial(kernel):
+        return False
+    count, length = (math.prod([kernel.shape[a] for a in x]) for x in (kernel.outer, kernel.inner))
+    return length > MAX_SERIAL_STEPS and length > count
 
 
 def rows_for(kernel: Kernel, batch: Batch, resident_threads: int) -> Rows:

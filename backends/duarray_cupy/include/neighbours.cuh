@@ -143,7 +143,7 @@ template <class T> struct add_term {
     void run() const {
         for (long long i = first_item(); i < size; i += item_step()) {
             const T own = is_norm ? term[i] * term[i] : term[i], sum = is_first ? own : total[i] + own;
-            total[i] = is_norm && is_last ? sqrt(sum) : sum;
+            total[i] = is_norm && is_last ? T(sqrt(double(sum))) : sum;
         }
     }
 };

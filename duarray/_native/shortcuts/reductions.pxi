@@ -99,7 +99,7 @@ cdef object record_reduction(Ufunc ufunc, duarray array, PyObject* given_axes, b
         return UNHANDLED
     if is_total and KINDS[type] == b"f":
         order = order_of(&folding)
-        if order is None:
+        if order is None or (ufunc._real is TIMES.real and not is_host_only(source.device)):
             return UNHANDLED
         op = general.in_order(op, order)
     source = None
