@@ -17,6 +17,7 @@ _REMEDY = (
     "A GPU needs NVIDIA's driver, and duarray's cuda12 or cuda13 extra to match the CUDA version "
     "that nvidia-smi shows. A card older than compute capability 7.5 needs the cuda12 extra."
 )
+_WHEN_FULL = "Other programs hold the card's memory; nvidia-smi lists them."
 # What every kernel needs of `cupy.cuda` and CuPy does not promise to keep.
 UNDOCUMENTED = (
     "function.Module driver.moduleGetFunction driver.launchKernel driver.CUDADriverError "
@@ -53,4 +54,6 @@ def start(services: Services) -> Backend:
         return CupyBackend(services)
     except Exception as cause:
         detail = " ".join(f"{type(cause).__name__}: {cause}".split())[:300]
-        raise BackendUnavailableError(f"{stage} ({detail}). {_REMEDY}") from cause
+        is_full = isinstance(cause, MemoryError) or "out of memory" in detail
+        remedy = _WHEN_FULL if is_full else _REMEDY
+        raise BackendUnavailableError(f"{stage} ({detail}). {remedy}") from cause

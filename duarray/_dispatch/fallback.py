@@ -119,7 +119,8 @@ def _announce(name: str, reason: str, buffers: list[Any]) -> None:
     if settings.fallback != "allow":
         tape.compute(buffers)
         if any((b.state is DEVICE and b.copy) or b.device.accelerator for b in buffers):
-            message = f"{name} runs on the host, away from its data on the device: {reason}."
+            cause = reason.rstrip(".")
+            message = f"{name} runs on the host, away from its data on the device: {cause}."
             if settings.fallback == "raise":
                 raise FallbackError(f"{message} Set DUARRAY_FALLBACK=allow to permit that.")
             _events.warn(message, FallbackWarning)

@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy
@@ -30,6 +30,8 @@ Options = dict[str, Any]
 Check = Callable[[Any, Options], None]
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+MAX_WINDOW = 1024  # along one axis, where SciPy's running sums and queues do not slow down
+MAX_RADIUS = 4096  # of a Gaussian, whose weights a device takes long to find
 LEAST_WEIGHT = 1e-6  # SciPy takes a weight under 2e-16 for zero, however small the others are
 # Elsewhere SciPy's compiler may fuse a product and a sum, which can be cut to another integer.
 ROUNDS_EACH_STEP = platform.machine() in ("x86_64", "AMD64")
@@ -72,10 +74,17 @@ def _differences(x: Any, options: Options) -> None:
 
 
 def _smoothing(x: Any, options: Options) -> None:
+    reach = options.get("truncate", 4.0) * numpy.max(options["sigma"])
+    radii = [each for each in numpy.ravel(options.get("radius", 0)) if each is not None]
+    require(max([reach, *radii]) <= MAX_RADIUS, "its radius is large")
     if numpy.any(options.get("order", 0)):
         return _of_floats(x, options)
     _has_plain_mode(x, options)
     return _sums_fit(x, options, numpy.array(2), are_whole=False)
+
+
+def _derivatives(x: Any, options: Options) -> None:
+    _smoothing(x, {**options, "order": 1})
 
 
 def _of_floats(x: Any, options: Options) -> None:
@@ -85,6 +94,7 @@ def _of_floats(x: Any, options: Options) -> None:
 
 def _uniform(x: Any, options: Options) -> None:
     _of_floats(x, options)
+    require(numpy.max(options.get("size", 3)) <= MAX_WINDOW, "its window is long")
     require_finite(x)  # SciPy's running sum would carry a NaN to the end of its line
 
 
@@ -96,6 +106,7 @@ def _extreme(x: Any, options: Options) -> None:
         options["footprint"] = options["footprint"].astype(bool)
     # SciPy passes over an axis of size 1 or less. Any origin will do there.
     sizes = numpy.array(options["footprint"].shape if "footprint" in options else options["size"])
+    require(sizes.max() <= MAX_WINDOW, "its window is long")
     centres = sizes // 2 + options.get("origin", 0)
     require(((centres >= 0) & (centres < sizes)).all(), "its `origin` lies outside the filter")
     require_finite(x)
@@ -113,7 +124,7 @@ def _ranked(x: Any, options: Options) -> None:
 def _binary(x: Any, options: Options) -> None:
     _has_plain_mode(x, options)
     require(x.dtype.kind in "biuf", "it is complex")
-    require(not numpy.any(options.get("origin", 0)), "it has an `origin`")
+    require(not numpy.any(options.pop("origin", 0)), "it has an `origin`")
     require(options.get("border_value", 0) in (0, 1), "its `border_value` is not 0 or 1")
     if "structure" in options:
         structure = options["structure"] = options["structure"].astype(bool)
@@ -122,7 +133,7 @@ def _binary(x: Any, options: Options) -> None:
 
 
 def _filling(x: Any, options: Options) -> None:
-    require("structure" not in options, "it has a structure")
+    require("structure" not in options and x.size < 2**30, "it has a structure, or is huge")
     _binary(x, options)
 
 
@@ -161,6 +172,15 @@ def _takes_the_result(out: Any, name: str, x: Any) -> bool:
     return (out.shape, out.dtype) == (x.shape, dtype) and not np.may_share_memory(out, x)
 
 
+def _plain(value: Any) -> Any:
+    """An option as a number or a list of them. A float keeps its precision, as it does in SciPy."""
+    if isinstance(value, (duarray, numpy.ndarray)):
+        value = on_host(value)[()]
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(map(_plain, value))
+    return value.item() if isinstance(value, (numpy.integer, numpy.bool_)) else value
+
+
 def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) -> Any:
     function, path = getattr(ndimage, name), f"scipy.ndimage.{name}"
     try:
@@ -184,13 +204,15 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
     out = options.pop("output", None)
     require(out is None or _takes_the_result(out, name, x), "its `output` is unusual")
     for key, value in options.items():
-        if key in _SHAPES or isinstance(value, (duarray, numpy.ndarray, numpy.generic)):
-            options[key] = on_host(value) if key in _SHAPES else value.tolist()
+        options[key] = on_host(value) if key in _SHAPES else _plain(value)
     if not _is_accepted(function, x, options):
         raise OnHost
     check(x, options)
     result = device_library.call(path, [x], work, **options)
-    return (result[0], int(result[1])) if name == "label" else delivered(result, out)
+    if name == "label":
+        return result[0], int(result[1])
+    result = delivered(result, out)
+    return None if name == "binary_fill_holes" and out is not None else result
 
 
 _signature = functools.cache(inspect.signature)
@@ -201,7 +223,7 @@ for _check, _cost, _names in (
     (_differences, 12, "laplace prewitt sobel"),
     (_uniform, 12, "uniform_filter uniform_filter1d"),
     (_smoothing, 8, "gaussian_filter gaussian_filter1d"),
-    (_of_floats, 40, "gaussian_gradient_magnitude gaussian_laplace"),
+    (_derivatives, 40, "gaussian_gradient_magnitude gaussian_laplace"),
     (_extreme, 24, "maximum_filter maximum_filter1d minimum_filter minimum_filter1d"),
     (_extreme, 24, "grey_closing grey_dilation grey_erosion grey_opening"),
     (_ranked, 150, "median_filter percentile_filter rank_filter"),

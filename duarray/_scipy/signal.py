@@ -59,7 +59,8 @@ def _middle(full: Any, shape: Sequence[int]) -> Any:
 def _circular(fft: Any, a: Any, b: Any, sizes: list[int], axes: list[int]) -> Any:
     is_real = "c" not in (a.dtype.kind, b.dtype.kind)
     there, back = (fft.rfftn, fft.irfftn) if is_real else (fft.fftn, fft.ifftn)
-    return back(there(a, sizes, axes) * there(b, sizes, axes), sizes, axes)
+    first, second = there(a, sizes, axes), there(b, sizes, axes)  # NumPy might swap temporaries
+    return back(first * second, sizes, axes)
 
 
 def _by_transforms(name: str, /, in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any:
@@ -75,7 +76,8 @@ def _by_transforms(name: str, /, in1: Any, in2: Any, mode: Any = "full", axes: A
     if len(chosen) != len(named) or not (along and others_fit and (is_nested or mode != "valid")):
         raise OnHost
     full = [n + m - 1 if i in along else max(n, m) for i, (n, m) in enumerate(pairs)]
-    require("e" not in (a.dtype.char, b.dtype.char), "it is float16")
+    if mode == "valid" and any(pairs[i][0] < pairs[i][1] for i in along):
+        a, b = b, a  # as in SciPy: a complex product's last bit depends on the order
     path, sizes = f"scipy.signal.{name}", [_quick_length(full[axis]) for axis in along]
     try:
         device_library.settle(path, [a, b], 3 * cost_of_transform(full, along))
@@ -87,6 +89,7 @@ def _by_transforms(name: str, /, in1: Any, in2: Any, mode: Any = "full", axes: A
         by_scipy = functools.partial(_circular, importlib.import_module("scipy.fft"))
         result = run_on_host(by_scipy, path, (a, b, sizes, along), {})
     else:
+        require("e" not in (a.dtype.char, b.dtype.char), "it is float16")
         require_finite(a, b)
         a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in (a, b))
         result = _circular(np.fft, a, b, sizes, along)

@@ -44,6 +44,12 @@ def test_info_gives_the_cause_and_the_remedy(tmp_path, fault):
     assert done.stderr == ""
 
 
+def test_a_full_card_is_not_blamed_on_the_installation(tmp_path):
+    (tmp_path / "cupy.py").write_text(FAKE.format("fail('Allocation: out of memory')", 0))
+    output = run_python(None, "-m", "duarray", "--info", PYTHONPATH=tmp_path).stdout
+    assert "Other programs hold the card's memory" in output and REMEDY not in output
+
+
 @pytest.mark.parametrize("fault", ["broken", "no driver"])
 def test_programs_run_on_the_host_until_they_name_cuda(tmp_path, fault):
     code = """

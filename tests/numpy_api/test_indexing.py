@@ -5,6 +5,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 import duarray
+from conftest import accelerator_in_use
 from oracle import DTYPES, check, error_of, may_raise, refused
 from samples import Strided, check_on_device, check_seeds, random_array, values
 
@@ -177,9 +178,9 @@ def test_masks_of_any_length(device, size):
 
 
 def test_more_elements_than_int32_counts(device):
-    if device == "sim":
-        pytest.skip("needs a GPU: it takes several gigabytes")
-    size = 2**31 + 1000
+    size, place = 2**31 + 1000, accelerator_in_use()
+    if device == "sim" or sum(place.backend.spare_memory(place.index)) < 4 * size:
+        pytest.skip("needs a GPU with 9 GB free")
     x, index = duarray.zeros(size, "b"), duarray.array([5, -1, 2**31 + 7, -1])
     x[index] = duarray.array([1, 2, 3, 4], "b")
     duarray.add.at(x, index, 1)

@@ -97,3 +97,14 @@ def test_a_long_product_in_range_stays_on_the_device(device):
     with duarray.profile() as p:
         check(lambda np: [np.array(factors).prod(), np.array(factors).cumprod(1)], rtol=1e-11)
     assert not p.fallbacks
+
+
+def test_a_float16_product_rounds_where_numpys_does(backend):
+    rows = numpy.tile(numpy.array([300, 300, 1 / 300, 1 / 300], "e"), (8, 1))
+
+    def program(np):
+        x, tall, long = np.array(rows), np.array(rows.T.copy()), np.full(5000, 1.001, "e")
+        return x.prod(1), x.prod(1, initial=1), tall.prod(0), long.prod()
+
+    with numpy.errstate(all="ignore"):
+        check(program)

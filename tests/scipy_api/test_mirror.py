@@ -68,6 +68,7 @@ def test_nor_does_a_convolution_on_the_host_which_has_scipys_bits():
         pairs = [(x, x[:7, :8]), (x[:9, :1].astype("f"), x.astype("f")), (x.T > 3, x.astype("u1"))]
         calls = [(*pair, mode) for pair in pairs for mode in ("full", "same")]
         calls.append((x, x[:1, :20], "valid", 1))
+        calls += [(x[0], x.ravel(), "valid"), (x.ravel().astype("f"), x[0]), (x.astype("e"), x[:3])]
         results = [signal.fftconvolve(*call) for call in calls]
         assert "scipy.signal" not in sys.modules
         from scipy.signal import fftconvolve

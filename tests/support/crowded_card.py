@@ -33,5 +33,13 @@ def pytest_sessionstart(session):
             taken.extend(take(cuda, int(session.config.option.leave_free * 1e9)))
 
 
+def pytest_runtest_setup():
+    """What earlier tests left in the pool would leave a child process no room for its context."""
+    from duarray._memory import devices
+
+    for place in devices.accelerators("cupy"):
+        place.backend.release_cache(place.index)
+
+
 def pytest_report_header():
     return f"crowded_card: took {sum(block.size for block in taken) / 1e9:.1f} GB"

@@ -141,6 +141,7 @@ def run_python(code=None, *args, check=True, **variables):
     """Run code or arguments in a new process, with no DUARRAY_ setting but the given ones."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("DUARRAY_")}
     folders = [variables.pop("PYTHONPATH", None), ROOT, ROOT / "backends"]
+    folders += filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     environment["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder)
     command = [sys.executable, *(["-c", textwrap.dedent(code)] if code else []), *map(str, args)]
     done = subprocess.run(

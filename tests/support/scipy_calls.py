@@ -102,6 +102,23 @@ ON_THE_DEVICE = {
     "ndimage.binary_fill_holes line": lambda s, d: s.ndimage.binary_fill_holes(d.line > 0),
     "ndimage.gaussian_filter NaN": lambda s, d: s.ndimage.gaussian_filter(d.spoilt, 0.3),
     "ndimage.shift long": lambda s, d: s.ndimage.shift(d.np.tile(d.line, 140), 0.5),
+    **each(
+        "ndimage",
+        "binary_closing binary_dilation binary_erosion binary_opening binary_fill_holes",
+        {
+            "origin of 0": lambda d: (d.mask, {"origin": (0, 0)}),
+        },
+    ),
+    "ndimage.binary_fill_holes into an array": lambda s, d: [
+        (out := ~d.mask),
+        s.ndimage.binary_fill_holes(d.mask, output=out),
+    ],
+    "ndimage.gaussian_filter sigmas of other types": lambda s, d: [
+        s.ndimage.gaussian_filter(d.image, sigma)
+        for sigma in ([numpy.float32(2.5)] * 2, 2.5, numpy.float32(1.1), [numpy.array(3), True])
+    ],
+    "ndimage.sobel along True": lambda s, d: s.ndimage.sobel(d.image, True),
+    "ndimage.uniform_filter range": lambda s, d: s.ndimage.uniform_filter(d.image, range(2, 4)),
     "ndimage.label": lambda s, d: s.ndimage.label(d.cells),
     "ndimage.label diagonals": lambda s, d: s.ndimage.label(d.volume > 1, d.np.ones((3, 3, 3))),
     **each("ndimage", "map_coordinates", by_mode(lambda d: (d.image, d.points), SAMPLING_MODES)),
@@ -287,6 +304,8 @@ DECLINED = {
     "a small valid part": lambda s, d: s.signal.correlate2d(d.image, d.image[1:], "valid"),
     "long integers": lambda s, d: s.signal.convolve(*[d.np.tile(d.cells.ravel(), 2)] * 2),
     "sobel of a mask": lambda s, d: s.ndimage.sobel(d.mask),
+    "a wide Gaussian": lambda s, d: s.ndimage.gaussian_filter1d(d.line, 2000),
+    "a long window": lambda s, d: s.ndimage.maximum_filter1d(d.line, 2000),
     "tiny weights": lambda s, d: s.ndimage.correlate(d.image, d.taps * 1e-17),
     "sums that overflow": lambda s, d: s.ndimage.convolve(d.cells << 60, CROSS),
     "a structure with heights": lambda s, d: s.ndimage.grey_erosion(d.image, structure=d.taps),

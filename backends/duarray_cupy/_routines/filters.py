@@ -51,7 +51,7 @@ def _filter(**variants: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Calla
 
 
 def _by_axis(image: Any, *values: Any) -> Iterable[tuple[Any, ...]]:
-    columns = [numpy.broadcast_to(numpy.array(value, object), image.ndim) for value in values]
+    columns = [value if type(value) is list else [value] * image.ndim for value in values]
     return zip(range(image.ndim), *columns, strict=True)
 
 
@@ -113,7 +113,7 @@ def _uniform(gpu: Gpu, image: Any, edge: Edge, size: Any = 3, origin: Any = 0) -
     return image
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(64, typed=True)  # SciPy squares a float32 `sigma` in float32
 def _bell(sigma: float, order: int, radius: int) -> Any:
     """SciPy's own weights, as its response to an impulse."""
     smooth = importlib.import_module("scipy.ndimage").gaussian_filter1d
@@ -189,7 +189,7 @@ def _grey(
     origin: Any = 0,
 ) -> Any:
     if footprint is None or footprint.all():
-        axes = _by_axis(image, size if footprint is None else footprint.shape, origin)
+        axes = _by_axis(image, size if footprint is None else list(footprint.shape), origin)
         passes = [_window(image, axis, int(n), shift) for axis, n, shift in axes if n > 1]
     else:
         passes = [taps_of(footprint, origin)]

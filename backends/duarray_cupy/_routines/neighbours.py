@@ -40,7 +40,7 @@ def taps_of(footprint: Any, origin: Any = 0) -> Taps:
 
 
 def along(image: Any, axis: int, steps: Any) -> Any:
-    return numpy.outer(steps, numpy.eye(image.ndim, dtype=int)[axis])
+    return numpy.outer(steps, numpy.eye(image.ndim, dtype=int)[int(axis)])
 
 
 def bits(number: float) -> int:

@@ -47,7 +47,7 @@ def label(gpu: Gpu, image: Any, structure: Any = None) -> Any:
 
 
 @routine("scipy.ndimage.binary_fill_holes")
-def binary_fill_holes(gpu: Gpu, image: Any, origin: Any = 0) -> Any:
+def binary_fill_holes(gpu: Gpu, image: Any) -> Any:
     filled = cupy.empty(image.shape, bool)
     _Regions(gpu, image, None, finds_holes=True).run(FILL, filled.size, out=filled)
     return filled

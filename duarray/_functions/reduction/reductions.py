@@ -23,7 +23,7 @@ from duarray._recording import elementwise, operands
 from duarray._signature import REDUCE, Work
 from duarray._tape import record
 from duarray.backend import DeclinedError, Op
-from duarray.backend._ops import ACROSS, ARGMAX, ARGMIN, CAST, OUR_OWN, ROWS, WHERE, in_order
+from duarray.backend._ops import ACROSS, ALONG, ARGMAX, ARGMIN, CAST, OUR_OWN, ROWS, WHERE, in_order
 
 NO_VALUE: Any = inspect.signature(numpy.sum).parameters["keepdims"].default
 INDEX = numpy.dtype(numpy.intp)
@@ -188,7 +188,10 @@ def reduce(
         )
     if ufunc is numpy.multiply and result.kind in "fc" and array.size and not is_host_only(device):
         length = math.prod([array.shape[axis] for axis in axes])
-        if start is not None or not running_totals.is_serial_enough(array.size, length):
+        needs_scan = start is not None or not running_totals.is_serial_enough(array.size, length)
+        if result.char == "e" and (needs_scan or order != ALONG):
+            raise DeclinedError("NumPy rounds a float16 product at other steps")
+        if needs_scan:
             kept = _product_by_scan(values, axes, result, start)
             return finish(kept, axes, keepdims, out, [])
     if result.kind == "c" and ufunc in _COMPLEX_EXTREMES:
