@@ -25,10 +25,10 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, out: Any = None, **opt
     a, b = array_of(XA), array_of(XB)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
         raise OnHost
-    device_library.settle("scipy.spatial.distance.cdist", [a, b], len(a) * (b.size + 2 * len(b)))
     require(type(metric) is str and metric in (*METRICS, "cosine"), "its metric is unusual")
     require(out is None and not options, "it has `out` or the metric's own arguments")
     require("c" not in (a.dtype.kind, b.dtype.kind), "it is complex")
+    device_library.settle("scipy.spatial.distance.cdist", [a, b], len(a) * (b.size + 2 * len(b)))
     require_finite(a, b)
     a, b = a.astype(float, copy=False), b.astype(float, copy=False)
     with np.errstate(all="ignore"):

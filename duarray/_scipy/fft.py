@@ -89,8 +89,8 @@ def _trigonometric(
     overwrite_x: Any = False,
     workers: Any = None,
 ) -> Any:
-    x, sizes, axes = _checked(kind, x, s, axes, norm, workers)
     require(is_whole(type) and type in (2, 3), "it is not of type 2 or 3")
+    x, sizes, axes = _checked(kind, x, s, axes, norm, workers)
     require(min(sizes or [x.shape[axis] for axis in axes]) > 1, "an axis has one element")
     options = {"type": int(type), "s": sizes, "axes": axes, "norm": norm}
     return device_library.call(

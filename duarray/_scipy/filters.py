@@ -27,7 +27,8 @@ from duarray._scipy.table import (
 )
 
 Options = dict[str, Any]
-Check = Callable[[Any, Options], None]
+OfValues = Callable[[Any], None] | None  # a check that must wait until the array has moved
+Check = Callable[[Any, Options], OfValues]
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 MAX_WINDOW = 1024  # along one axis, where SciPy's running sums and queues do not slow down
@@ -50,41 +51,42 @@ def _has_plain_mode(x: Any, options: Options) -> None:
         require(fits and all(shape), "the filter is empty, or larger than the array")
 
 
-def _weighted(x: Any, options: Options) -> None:
+def _weighted(x: Any, options: Options) -> OfValues:
     _has_plain_mode(x, options)
     weights = options["weights"]
     is_usual = weights.dtype.kind in "biuf" and LEAST_WEIGHT < abs(weights * 1.0).max() < math.inf
     require(is_usual, "its weights are complex, tiny or not finite")
     options["weights"] = weights.astype(float)
-    _sums_fit(x, options, weights, are_whole=(weights % 1 == 0).all())
+    return _sums_fit(x, options, weights, are_whole=(weights % 1 == 0).all())
 
 
-def _sums_fit(x: Any, options: Options, weights: Any, *, are_whole: bool) -> None:
+def _sums_fit(x: Any, options: Options, weights: Any, *, are_whole: bool) -> OfValues:
     """SciPy cuts each sum to an integer array's dtype, by way of an int32."""
-    if x.dtype.char not in "fd":
-        require(x.dtype.char in "bBhHilq", f"it is of {x.dtype}")
-        require(are_whole or ROUNDS_EACH_STEP, "its sums would be cut")
-        bound = exact_bound(x, weights) + abs(options.get("cval", 0)) * abs(weights * 1.0).sum()
-        require(bound < 2**31, "a sum may overflow")
+    if x.dtype.char in "fd":
+        return None
+    require(x.dtype.char in "bBhHilq", f"it is of {x.dtype}")
+    require(are_whole or ROUNDS_EACH_STEP, "its sums would be cut")
+    room = 2**31 - abs(options.get("cval", 0)) * abs(weights * 1.0).sum()
+    return lambda values: require(exact_bound(values, weights) < room, "a sum may overflow")
 
 
-def _differences(x: Any, options: Options) -> None:
+def _differences(x: Any, options: Options) -> OfValues:
     _has_plain_mode(x, options)
-    _sums_fit(x, options, numpy.array(4.0**x.ndim), are_whole=True)
+    return _sums_fit(x, options, numpy.array(4.0**x.ndim), are_whole=True)
 
 
-def _smoothing(x: Any, options: Options) -> None:
+def _smoothing(x: Any, options: Options) -> OfValues:
     reach = options.get("truncate", 4.0) * numpy.max(options["sigma"])
     radii = [each for each in numpy.ravel(options.get("radius", 0)) if each is not None]
     require(max([reach, *radii]) <= MAX_RADIUS, "its radius is large")
     if numpy.any(options.get("order", 0)):
-        return _of_floats(x, options)
+        _of_floats(x, options)
     _has_plain_mode(x, options)
     return _sums_fit(x, options, numpy.array(2), are_whole=False)
 
 
-def _derivatives(x: Any, options: Options) -> None:
-    _smoothing(x, {**options, "order": 1})
+def _derivatives(x: Any, options: Options) -> OfValues:
+    return _smoothing(x, {**options, "order": 1})
 
 
 def _of_floats(x: Any, options: Options) -> None:
@@ -92,13 +94,13 @@ def _of_floats(x: Any, options: Options) -> None:
     require(x.dtype.char in "fd", "its sums would be cut to integers, or are complex")
 
 
-def _uniform(x: Any, options: Options) -> None:
+def _uniform(x: Any, options: Options) -> OfValues:
     _of_floats(x, options)
     require(numpy.max(options.get("size", 3)) <= MAX_WINDOW, "its window is long")
-    require_finite(x)  # SciPy's running sum would carry a NaN to the end of its line
+    return require_finite  # SciPy's running sum would carry a NaN to the end of its line
 
 
-def _extreme(x: Any, options: Options) -> None:
+def _extreme(x: Any, options: Options) -> OfValues:
     _has_plain_mode(x, options)
     require("structure" not in options, "its structure is not flat")
     require(x.dtype.char in "?bBhHiIfd", "a float64 cannot hold its values")
@@ -109,16 +111,16 @@ def _extreme(x: Any, options: Options) -> None:
     require(sizes.max() <= MAX_WINDOW, "its window is long")
     centres = sizes // 2 + options.get("origin", 0)
     require(((centres >= 0) & (centres < sizes)).all(), "its `origin` lies outside the filter")
-    require_finite(x)
+    return require_finite
 
 
-def _ranked(x: Any, options: Options) -> None:
+def _ranked(x: Any, options: Options) -> OfValues:
     if "footprint" not in options:
         options["footprint"] = numpy.ones(numpy.broadcast_to(options.pop("size"), x.ndim), bool)
     require(options["footprint"].any(), "its footprint is empty")
     require(options["footprint"].size <= x.size, "the filter is larger than the array")
     require(x.ndim > 1 or options["footprint"].all(), "its footprint has gaps")
-    _extreme(x, options)
+    return _extreme(x, options)
 
 
 def _binary(x: Any, options: Options) -> None:
@@ -198,7 +200,6 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
         work = x.size * (cost + _neighbours(x, options))
     except (TypeError, ValueError, OverflowError):
         raise OnHost from None
-    device_library.settle(path, [x], work)
     for key in _NOT_PASSED_ON:
         require(key not in options, f"it was given `{key}`")
     out = options.pop("output", None)
@@ -207,7 +208,10 @@ def _filter(name: str, check: Check, cost: int, /, *args: Any, **kwargs: Any) ->
         options[key] = on_host(value) if key in _SHAPES else _plain(value)
     if not _is_accepted(function, x, options):
         raise OnHost
-    check(x, options)
+    check_values = check(x, options)
+    device_library.settle(path, [x], work)
+    if check_values is not None:
+        check_values(x)
     result = device_library.call(path, [x], work, **options)
     if name == "label":
         return result[0], int(result[1])

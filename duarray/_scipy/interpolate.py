@@ -43,11 +43,11 @@ def interpn(
         raise OnHost
     wanted = _coordinates(xi, len(points))
     work = wanted[0].size * 2 ** len(points) * COST_OF_A_CORNER
-    device_library.settle("scipy.interpolate.interpn", [table, *wanted], work)
     require(method in ("linear", "nearest"), "its method is not linear or nearest")
     require(len(points) == table.ndim <= MAX_DIMENSIONS, "its values have further axes")
     require(table.dtype.char in "fd", f"its values are of {table.dtype}")
     require(fill_value is None or type(fill_value) in (int, float), "its `fill_value` is unusual")
+    device_library.settle("scipy.interpolate.interpn", [table, *wanted], work)
 
     grids = [within(table.device, np.array, grid) for grid in points]
     cells, fractions, is_outside = [], [], False

@@ -22,8 +22,8 @@ def _ready(name: str, matrix: Any, sides: list[Any], work: int) -> list[Any]:
     if matrix.ndim != 2 or any(b.ndim > 2 or len(b) != matrix.shape[1] for b in sides):
         require(all(array.ndim <= 2 for array in arrays), "it is a batch")
         raise OnHost
-    device_library.settle(f"scipy.linalg.{name}", arrays, work)
     require(all(array.dtype.char in "fdFDlq" for array in arrays), "its dtype is unusual")
+    device_library.settle(f"scipy.linalg.{name}", arrays, work)
     require_finite(*arrays)
     dtype = numpy.result_type(*[array.dtype for array in arrays], numpy.float32)
     return [array.astype(dtype, copy=False) for array in arrays]

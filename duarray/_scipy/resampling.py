@@ -35,7 +35,6 @@ def _sampled(x: Any, shape: Sequence[int], grid: Grid, *options: Any) -> Any:
         raise OnHost
     order, shape = int(order), list(map(int, shape))
     work = (math.prod(shape) * (order + 1) ** x.ndim + x.size * (order > 1)) * COST_OF_A_TAP
-    device_library.settle(PATH, [x], work)
     require(output is None, "it was given `output`")
     require(type(mode) is str and mode in MODES, "its mode is unusual")
     require(isinstance(cval, (int, float, numpy.floating)), "its `cval` is unusual")
@@ -47,6 +46,7 @@ def _sampled(x: Any, shape: Sequence[int], grid: Grid, *options: Any) -> Any:
     is_copied = order == 0 and cval == 0 and x.dtype.char in "bBhHiI"
     require(x.dtype.char in "fd" or is_copied, "its values would be rounded, or are complex")
     require(math.isfinite(cval) or mode == "constant", "its `cval` is not finite")
+    device_library.settle(PATH, [x], work)
     require_finite(x)
     coordinates = within(x.device, lambda: grid(list(np.indices(shape, float, sparse=True))))
     require(np.abs(coordinates).max() < MAX_COORDINATE, "a coordinate is huge, or not finite")

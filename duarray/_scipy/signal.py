@@ -107,11 +107,11 @@ def _direct(name: str, a: Any, b: Any, mode: str, starts: Sequence[int], padding
     pairs = list(zip(a.shape, b.shape, strict=True))
     count = math.prod([abs(n - m) + 1 if mode == "valid" else n for n, m in pairs])
     path, work = f"scipy.signal.{name}", count * b.size * COST_OF_A_PRODUCT
-    device_library.settle(path, [a], work)
     require(_covers(a, b), "its second operand is the larger")
     require(b.size <= MAX_TAPS_FOR_EACH * count, "its valid part is small")  # each has one thread
     dtype = numpy.result_type(a.dtype, b.dtype)
     require(dtype.kind in "iuf" and dtype.char != "e", f"it is of {dtype}")
+    device_library.settle(path, [a], work)
     weights = on_host(b).astype(dtype)
     require(numpy.isfinite(weights).all(), "a value is not finite")
     if dtype.kind != "f":  # a device adds them as floats
@@ -187,10 +187,10 @@ def stft(
     nperseg, overlap, length, axis = map(int, (nperseg, overlap, length, axis))
     step, half = nperseg - overlap, nperseg // 2
     work = cost_of_transform([x.size // step, length], [1])
-    device_library.settle("scipy.signal.stft", [x], work)
     require(not detrend, "it has `detrend`")
     require(boundary is None or boundary in EXTENSIONS, "its `boundary` is unusual")
     require(x.dtype.char in ("fd" if return_onesided else "fdFD"), f"it is of {x.dtype}")
+    device_library.settle("scipy.signal.stft", [x], work)
     is_named = isinstance(window, (str, tuple))
     get_window = importlib.import_module("scipy.signal").get_window
     taper = get_window(window, nperseg) if is_named else on_host(window)

@@ -65,6 +65,17 @@ def test_the_rest_is_a_visible_fallback(name, device, monkeypatch):
     compare(DECLINED[name])
 
 
+@pytest.mark.parametrize(
+    "name", ["ndimage.zoom output", "sobel of a mask", "type 1", "minkowski", "a small valid part"]
+)
+def test_declined_arguments_move_nothing(name, offloading):
+    data = Data(numpy)
+    data.image, data.mask = duarray.array(data.image), duarray.array(data.mask)
+    with duarray.profile() as p:
+        DECLINED[name](ours, data)
+    assert p.bytes_to_device == 0
+
+
 @pytest.mark.parametrize("name", REFUSED)
 def test_errors_are_scipys(name, backend):
     compare(REFUSED[name][1], raises=REFUSED[name][0])
