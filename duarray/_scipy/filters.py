@@ -79,9 +79,9 @@ def _smoothing(x: Any, options: Options) -> OfValues:
     reach = options.get("truncate", 4.0) * numpy.max(options["sigma"])
     radii = [each for each in numpy.ravel(options.get("radius", 0)) if each is not None]
     require(max([reach, *radii]) <= MAX_RADIUS, "its radius is large")
-    if numpy.any(options.get("order", 0)):
-        _of_floats(x, options)
     _has_plain_mode(x, options)
+    if numpy.any(options.get("order", 0)):
+        _has_floats(x)
     return _sums_fit(x, options, numpy.array(2), are_whole=False)
 
 
@@ -89,13 +89,13 @@ def _derivatives(x: Any, options: Options) -> OfValues:
     return _smoothing(x, {**options, "order": 1})
 
 
-def _of_floats(x: Any, options: Options) -> None:
-    _has_plain_mode(x, options)
+def _has_floats(x: Any) -> None:
     require(x.dtype.char in "fd", "its sums would be cut to integers, or are complex")
 
 
 def _uniform(x: Any, options: Options) -> OfValues:
-    _of_floats(x, options)
+    _has_plain_mode(x, options)
+    _has_floats(x)
     require(numpy.max(options.get("size", 3)) <= MAX_WINDOW, "its window is long")
     return require_finite  # SciPy's running sum would carry a NaN to the end of its line
 

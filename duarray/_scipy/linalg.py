@@ -51,6 +51,12 @@ def _triangular(a: Any, b: Any, *, lower: Any, trans: int = 0, unit_diagonal: An
     return _by_library("scipy.linalg.solve_triangular", a, b, **options)
 
 
+def _by_cholesky_factor(factor: Any, b: Any, lower: Any) -> Any:
+    for trans in (0, 2) if lower else (2, 0):
+        b = _triangular(factor, b, lower=lower, trans=trans)
+    return b
+
+
 @implements("linalg.solve")
 def solve(
     a: Any,
@@ -62,10 +68,12 @@ def solve(
     assume_a: Any = None,
     transposed: Any = False,
 ) -> Any:
+    is_definite = assume_a in ("pos", "positive definite")
+    is_known = is_definite or assume_a in (None, "gen", "general")
+    require(is_known and not transposed, "it assumes a structure")
     a, b = _dense("solve", a, b, factors=True)
-    if assume_a in ("pos", "positive definite") and not transposed:
-        return cho_solve((cholesky(a, lower), lower), b)
-    require(assume_a in (None, "gen", "general") and not transposed, "it assumes a structure")
+    if is_definite:
+        return _by_cholesky_factor(_by_library("linalg.cholesky", a, upper=not lower), b, lower)
     return _by_library("linalg.solve", a, b)
 
 
@@ -100,9 +108,7 @@ def solve_triangular(
 def cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     factor, lower = c_and_lower
     factor, b = _dense("cho_solve", factor, b, factors=False)
-    for trans in (0, 2) if lower else (2, 0):
-        b = _triangular(factor, b, lower=lower, trans=trans)
-    return b
+    return _by_cholesky_factor(factor, b, lower)
 
 
 @implements("linalg.lu_solve")
@@ -110,8 +116,8 @@ def lu_solve(
     lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
     factors, swaps = lu_and_piv
-    factors, b = _dense("lu_solve", factors, b, factors=False)
     require(trans == 0, "it is transposed")
+    factors, b = _dense("lu_solve", factors, b, factors=False)
     rows, swaps = list(range(len(b))), on_host(swaps)
     if swaps.shape != (len(b),) or swaps.dtype.kind != "i" or swaps.max() >= len(b):
         raise OnHost

@@ -72,8 +72,8 @@ if settings.adapt:  # `errstate` calls it too
 
 def _shifted(name: str, values: Any, axis: Any) -> tuple[Any, Any]:
     x = array_of(values)
-    device_library.settle(f"scipy.special.{name}", [x], x.size * 2 * COSTLY)
     require(x.dtype.char in "fd", f"it is of {x.dtype}")
+    device_library.settle(f"scipy.special.{name}", [x], x.size * 2 * COSTLY)
     peak = x.max(axis, keepdims=True)
     require_finite(peak)
     return x - peak, peak

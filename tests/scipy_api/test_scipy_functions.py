@@ -66,7 +66,15 @@ def test_the_rest_is_a_visible_fallback(name, device, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["ndimage.zoom output", "sobel of a mask", "type 1", "minkowski", "a small valid part"]
+    "name",
+    [
+        "ndimage.zoom output",
+        "sobel of a mask",
+        "type 1",
+        "minkowski",
+        "a small valid part",
+        "a transposed solve",
+    ],
 )
 def test_declined_arguments_move_nothing(name, offloading):
     data = Data(numpy)

@@ -310,6 +310,7 @@ DECLINED = {
     "sums that overflow": lambda s, d: s.ndimage.convolve(d.cells << 60, CROSS),
     "a structure with heights": lambda s, d: s.ndimage.grey_erosion(d.image, structure=d.taps),
     "a fill value": lambda s, d: s.signal.convolve2d(d.image, d.taps, fillvalue=2),
+    "a transposed solve": lambda s, d: s.linalg.solve(d.square, d.image, transposed=True),
     "type 1": lambda s, d: s.fft.dct(d.image, 1),
     "minkowski": lambda s, d: s.spatial.distance.cdist(d.image, d.image, "minkowski", p=3),
     "cubic": lambda s, d: s.interpolate.interpn([range(300)], d.line, d.image.ravel(), "cubic"),
